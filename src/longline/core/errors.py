@@ -1,0 +1,103 @@
+"""The one tree of expected failures. Each has a stable code, a next step, and says whether a repeat is safe."""
+
+from typing import ClassVar
+
+
+class LonglineError(Exception):
+    """A failure that its reader can act on. Anything else that is raised is a bug."""
+
+    code: ClassVar[str] = "INTERNAL_ERROR"
+    retriable: bool = False
+
+    def __init__(self, message: str, suggestion: str = "", *, output: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.suggestion = suggestion
+        self.output = output
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class ConfigError(LonglineError):
+    code = "CONFIG_INVALID"
+
+
+class InvalidArgument(LonglineError):
+    code = "INVALID_ARGUMENT"
+
+
+class HostNotFound(LonglineError):
+    code = "HOST_NOT_FOUND"
+
+
+class IdNotFound(LonglineError):
+    code = "ID_NOT_FOUND"
+
+
+class LimitReached(LonglineError):
+    code = "LIMIT_REACHED"
+    retriable = True
+
+
+class Unsupported(LonglineError):
+    code = "UNSUPPORTED"
+
+
+class ConnectionFailed(LonglineError):
+    """The host was not reached, or the link broke before anything could change."""
+
+    code = "CONNECTION_FAILED"
+    retriable = True
+
+
+class AuthFailed(LonglineError):
+    code = "AUTH_FAILED"
+
+
+class HostKeyChanged(LonglineError):
+    code = "HOST_KEY_CHANGED"
+
+
+class HostKeyUnknown(LonglineError):
+    code = "HOST_KEY_UNKNOWN"
+
+
+class OutcomeUnknown(LonglineError):
+    """The link broke after the work was sent, so it may or may not have been done."""
+
+    code = "OUTCOME_UNKNOWN"
+
+
+class CommandTimeout(LonglineError):
+    code = "COMMAND_TIMEOUT"
+
+
+class CommandRefused(LonglineError):
+    code = "COMMAND_REFUSED"
+
+
+class LocalPathNotAllowed(LonglineError):
+    code = "LOCAL_PATH_NOT_ALLOWED"
+
+
+class RemotePathNotAllowed(LonglineError):
+    code = "REMOTE_PATH_NOT_ALLOWED"
+
+
+class FileNotFound(LonglineError):
+    code = "FILE_NOT_FOUND"
+
+
+class PermissionDenied(LonglineError):
+    code = "PERMISSION_DENIED"
+
+
+class FileChanged(LonglineError):
+    code = "FILE_CHANGED"
+
+
+class FileFailed(LonglineError):
+    """A file operation failed for a cause with no code of its own, such as a full disk."""
+
+    code = "FILE_OPERATION_FAILED"
