@@ -1,0 +1,57 @@
+"""What every source of configuration is turned into."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from longline.core.secret import Secret
+
+Mode = Literal["full", "ask", "readonly", "strict"]
+Transport = Literal["exec", "plain", "shell", "device"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """One source's limits on a host. An empty list sets no limit."""
+
+    mode: Mode = "full"
+    allow_sudo: bool = True
+    allow_commands: frozenset[str] = frozenset()
+    allow_patterns: tuple[re.Pattern[str], ...] = ()
+    deny_patterns: tuple[re.Pattern[str], ...] = ()
+    allowed_paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+    port: int = 22
+    username: str = ""
+    key_file: Path | None = None
+    passphrase: Secret | None = None
+    password: Secret | None = None
+    host_key: str | None = None
+    connect_timeout_s: float = 20
+    keepalive_s: float = 10
+    keepalive_count: int = 3
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    policies: tuple[Policy, ...] = ()
+    """A request must pass every one, so a source that adds a policy can only tighten."""
+    transport: Transport = "exec"
+    cwd: str | None = None
+    timeout_s: float = 3600
+
+
+@dataclass(frozen=True)
+class Config:
+    state_dir: Path
+    config_dir: Path
+    hosts: Mapping[str, Host] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+    """The files that this was loaded from."""
+    local_paths: tuple[Path, ...] = ()
+    reply_after_s: float = 45

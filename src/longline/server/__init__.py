@@ -1,0 +1,1 @@
+"""Wiring and lifetime of the MCP server, and its transports."""
