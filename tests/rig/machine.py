@@ -1,0 +1,62 @@
+"""Questions about this machine: its programs, ports and processes."""
+
+import asyncio
+import inspect
+import os
+import shutil
+import socket
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+TEST_ALL = os.environ.get("LONGLINE_TEST_ALL") == "1"
+
+
+def need(program):
+    """The path of a program, or a skipped test."""
+    path = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    return path or pytest.skip(f"{program} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+async def until(condition, timeout=15):
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
+        assert time.monotonic() < deadline, f"still false after {timeout} s: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(0.01)
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + 5
+    while any(alive(process.pid) for process in processes) and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def started_through(port):
+    """The processes that logins to one test server started, detached ones included."""
+    return [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get("SSH_CONNECTION", "").endswith(f" 127.0.0.1 {port}")
+    ]
