@@ -1,7 +1,7 @@
 """What every source of configuration is turned into."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -33,6 +33,8 @@ class Host:
     key_file: Path | None = None
     passphrase: Secret | None = None
     password: Secret | None = None
+    agent: bool | str | None = None
+    """A socket's path, True for the user's agent, or None to use that one only where `ssh` would need it."""
     host_key: str | None = None
     connect_timeout_s: float = 20
     keepalive_s: float = 10
@@ -45,6 +47,11 @@ class Host:
     cwd: str | None = None
     timeout_s: float = 3600
 
+    @property
+    def endpoint(self) -> str:
+        """The address and port as people write them."""
+        return f"[{self.address}]:{self.port}" if ":" in self.address else f"{self.address}:{self.port}"
+
 
 @dataclass(frozen=True)
 class Config:
@@ -55,3 +62,8 @@ class Config:
     """The files that this was loaded from."""
     local_paths: tuple[Path, ...] = ()
     reply_after_s: float = 45
+
+    def secrets(self) -> Iterator[Secret]:
+        """Every secret, once even if many hosts share it."""
+        values = (value for host in self.hosts.values() for value in vars(host).values())
+        yield from {id(value): value for value in values if isinstance(value, Secret)}.values()

@@ -1,0 +1,111 @@
+"""The keys of the configuration, a row each, and how a host is built from them."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple, get_args
+
+from longline.config import values
+from longline.config.model import Host, Mode, Policy
+from longline.config.setting import Setting, closest
+from longline.core.errors import ConfigError
+
+
+class Key(NamedTuple):
+    field: str
+    """The field of Host, Policy or Config that it sets."""
+    read: Callable[[Setting], object]
+
+
+HOST_KEYS = {
+    "host": Key("address", values.address),
+    "port": Key("port", values.whole_number(1, 65535)),
+    "username": Key("username", values.username),
+    "key_file": Key("key_file", values.key_file),
+    "passphrase": Key("passphrase", values.secret),
+    "password": Key("password", values.secret),
+    "agent": Key("agent", values.agent),
+    "host_key": Key("host_key", values.fingerprint),
+    "description": Key("description", values.prose),
+    "tags": Key("tags", values.list_of(values.tag)),
+    "mode": Key("mode", values.one_of(*get_args(Mode))),
+    "allow_sudo": Key("allow_sudo", values.boolean),
+    "allow_commands": Key("allow_commands", values.list_of(values.program, frozenset)),
+    "allow_patterns": Key("allow_patterns", values.list_of(values.regex)),
+    "deny_patterns": Key("deny_patterns", values.list_of(values.regex)),
+    "allowed_paths": Key("allowed_paths", values.list_of(values.remote_folder)),
+    "transport": Key("transport", values.one_of("exec", "plain")),
+    "cwd": Key("cwd", values.line),
+    "timeout": Key("timeout_s", values.seconds),
+    "connect_timeout": Key("connect_timeout_s", values.seconds),
+    "keepalive": Key("keepalive_s", values.seconds),
+    "keepalive_count": Key("keepalive_count", values.whole_number(1, 1000)),
+}
+
+TOP_KEYS = {
+    "defaults": Key("defaults", Setting.entries),
+    "servers": Key("servers", Setting.entries),
+    "local_paths": Key("local_paths", values.list_of(values.local_path)),
+    "reply_after": Key("reply_after_s", values.seconds),
+}
+
+_OTHER_SPELLINGS = {
+    "address": "host",
+    "hostname": "host",
+    "ip": "host",
+    "user": "username",
+    "identityfile": "key_file",
+    "key": "key_file",
+    "private_key": "key_file",
+    "readonly": "mode",
+    "hosts": "servers",
+}
+_POLICY_FIELDS = frozenset(field.name for field in fields(Policy))
+_BINDING_FIELDS = _POLICY_FIELDS | {"host_key"}
+_ID = re.compile("[a-z]{3,4}-[0-9a-f]{16}")
+
+
+def read_keys(entries: Mapping[str, Setting], table: Mapping[str, Key]) -> dict[str, Any]:
+    """Typed values by field. A key left empty gives None, except a limit: a blank must not lift one."""
+    found: dict[str, Any] = {}
+    for name, setting in entries.items():
+        if name not in table:
+            raise _unknown_key(name, setting, table)
+        field, read = table[name]
+        found[field] = None if setting.value in (None, "") and field not in _BINDING_FIELDS else read(setting)
+    return found
+
+
+def build_host(name: str, entry: Setting, found: Mapping[str, Any]) -> Host:
+    """A host from what `read_keys` found; `entry` is the place that errors point to."""
+    if not name or name != name.strip() or not name.isprintable() or re.search(r"[,*?\[\]]|^-|^tag:", name):
+        raise entry.error(
+            "this name could not be told from a selector such as `a,b`, `web*` or `tag:prod`",
+            "Rename the host, with no , * ? [ or ] in it and no - or tag: at its start.",
+        )
+    if _ID.fullmatch(name):
+        raise entry.error("this name could not be told from the id of a run or session", "Rename the host.")
+    given = {field: value for field, value in found.items() if value is not None}
+    policy = Policy(**{field: given.pop(field) for field in _POLICY_FIELDS & given.keys()})
+    if "address" not in given:
+        given["address"] = values.address(Setting(name, entry.place, entry.key, entry.folder))
+    return Host(name=name, policies=(policy,), **given)
+
+
+def _unknown_key(name: str, setting: Setting, table: Mapping[str, Key]) -> ConfigError:
+    if setting.value is None and not (name.isidentifier() and closest(name, table)):
+        # `{password:abc}` and `{password: a,bc}` both turn a secret into a key that has no value.
+        parent = Setting(None, setting.place, setting.key.removesuffix(name).rstrip("."), setting.folder)
+        return parent.error(
+            "has an unknown key with no value", "Put a space after each colon, and quote a value that holds a comma."
+        )
+    spellings = {key: key for key in table} | {other: key for other, key in _OTHER_SPELLINGS.items() if key in table}
+    if table is TOP_KEYS and name in HOST_KEYS:
+        fix = "Move it under `defaults`, or under one host in `servers`."
+    elif table is HOST_KEYS and name in TOP_KEYS:
+        fix = "Move it to the top level of the file."
+    elif near := closest(name, spellings):
+        fix = f"Did you mean `{spellings[near]}`?"
+    else:
+        fix = f"The keys here are: {', '.join(table)}."
+    return setting.error("unknown key", fix)
