@@ -1,0 +1,39 @@
+# Each target sets up what it needs in $(VENV), given only Python 3.11 or later and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: help demo test lint bench
+
+help:
+	@echo "make demo    a short tour against an embedded SSH host"
+	@echo "make test    the tests; ARGS='-k upload' goes to pytest"
+	@echo "make lint    format, lint, types and layers"
+	@echo "make bench   speed beside other servers; ARGS='--help' for options"
+
+demo: $(VENV)/.installed
+	@$(BIN)/longline demo
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-test
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Longline needs Python 3.11 or later: try make PYTHON=python3.13")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
+	@touch $@
