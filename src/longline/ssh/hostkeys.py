@@ -1,0 +1,125 @@
+"""Which key a host must show: its pin, else what the user's known_hosts holds, else what we recorded on first use."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs
+
+from longline.config.model import Config, Host
+from longline.core.errors import HostKeyChanged, HostKeyUnknown
+from longline.core.text import printable
+from longline.ssh.known_hosts import AUTHORITY, REVOKED, Entry, KnownHostsFile, PublicKey, entry_name
+
+_USER_FILES = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2", "/etc/ssh/ssh_known_hosts")
+_NOTHING_SENT = "No credential was sent."
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known of one host's key before a connection."""
+
+    host: Host
+    entries: Sequence[Entry] = ()
+    from_user: bool = False
+    """Whether the entries are in a file of the user's, which we never change."""
+    authorities: Sequence[Entry] = ()
+    revoked: Sequence[Entry] = ()
+
+    @property
+    def new(self) -> bool:
+        return not (self.host.host_key or self.entries)
+
+    def matches(self, key: PublicKey) -> bool:
+        if self.host.host_key:
+            return key.fingerprint == self.host.host_key
+        return any(entry.key == key for entry in self.entries)
+
+    def algorithms(self, *, certificates: bool, prefer: str = "", without: Iterable[str] = ()) -> list[str]:
+        """Known types first, then all the rest, so that a host whose key changed type shows us its new key."""
+        known = {entry.key.kind for entry in self.entries} | {prefer}
+        plain = sorted(
+            (name.decode() for name in get_default_public_key_algs()),
+            key=lambda name: (_kind(name) not in known, name != "ssh-ed25519"),
+        )
+        signed = [name.decode() for name in get_default_certificate_algs()] if certificates else []
+        return signed + [name for name in plain if _kind(name) not in without]
+
+    def refuse_revoked(self, key: PublicKey) -> None:
+        for entry in self.revoked:
+            if entry.key == key:
+                raise HostKeyChanged(
+                    printable(f"{self._who} relies on a revoked key: {entry}. {_NOTHING_SENT}"),
+                    "Tell the user. The host needs a new key or certificate; a revoked one is never accepted.",
+                )
+
+    def changed(self, key: PublicKey) -> HostKeyChanged:
+        pin = self.host.host_key
+        expected = f"{pin} (its host_key setting)" if pin else " or ".join(map(str, self.entries))
+        step = "set `host_key` to the new fingerprint and restart Longline" if pin else f"run `{self._trust}`"
+        return HostKeyChanged(
+            printable(
+                f"The host key of {self._who} has changed. Expected {expected}, but it showed {key}. {_NOTHING_SENT}"
+            ),
+            "Either the host was rebuilt or someone is intercepting the connection. A person should confirm the new "
+            f"fingerprint with the host's owner, then {step}.",
+        )
+
+    def uncertified(self, key: PublicKey, problem: str) -> HostKeyUnknown:
+        return HostKeyUnknown(
+            printable(
+                f"The host certificate of {self._who} is not valid ({problem}), and its key {key} is not known. "
+                + _NOTHING_SENT
+            ),
+            f"Have the certificate renewed, or have a person confirm the fingerprint and run `{self._trust}`.",
+        )
+
+    @property
+    def _who(self) -> str:
+        return f"{self.host.name} ({self.host.endpoint})"
+
+    @property
+    def _trust(self) -> str:
+        return f"longline trust {shlex.quote(self.host.name)}"
+
+
+def _kind(algorithm: str) -> str:
+    return "ssh-rsa" if "rsa" in algorithm else algorithm
+
+
+class HostKeys:
+    """The files of host keys. Its methods block on the disk."""
+
+    def __init__(self, config: Config) -> None:
+        self._users = [KnownHostsFile(Path(os.path.expanduser(path))) for path in _USER_FILES]
+        self._own = KnownHostsFile(config.state_dir / "known_hosts")
+
+    def expected(self, host: Host) -> Expected:
+        name = entry_name(host.address, host.port)
+        users = [entry for file in self._users for entry in file.find(name)]
+        own = self._own.find(name)
+        # Authorities and revocations hold on every port. A plain key does not: another port is often another machine.
+        portless = [entry for file in self._users for entry in file.find(host.address.lower()) if host.port != 22]
+        revoked = _marked(users + own + portless, REVOKED)
+        if host.host_key:
+            return Expected(host, revoked=revoked)
+        theirs = _marked(users, "")
+        return Expected(
+            host, theirs or _marked(own, ""), bool(theirs), _marked(users + own + portless, AUTHORITY), revoked
+        )
+
+    def remember(self, host: Host, key: PublicKey) -> None:
+        """Record a new host's key, unless another process has just recorded a different one."""
+        earlier = Expected(host, self._own.record(entry_name(host.address, host.port), key))
+        if not earlier.new and not earlier.matches(key):
+            raise earlier.changed(key)
+
+    def replace(self, host: Host, key: PublicKey) -> None:
+        """Record the key that a person has accepted, in place of any other."""
+        self._own.record(entry_name(host.address, host.port), key, replace=True)
+
+
+def _marked(entries: list[Entry], marker: str) -> list[Entry]:
+    return [entry for entry in entries if entry.marker == marker]
