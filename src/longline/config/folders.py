@@ -8,6 +8,8 @@ import platformdirs
 from longline.core.errors import ConfigError
 from longline.core.text import printable
 
+DEFAULT_FILE = "servers.yaml"
+
 
 def config_folder() -> Path:
     return _home() or platformdirs.user_config_path("longline", appauthor=False)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from longline.config.folders import config_folder, make_state_folder
+from longline.config.folders import DEFAULT_FILE, config_folder, make_state_folder
 from longline.config.keys import HOST_KEYS, TOP_KEYS, build_host, read_keys
 from longline.config.model import Config
 from longline.config.sources import Sources
@@ -11,9 +11,7 @@ from longline.config.yaml_file import read_yaml
 from longline.core.errors import ConfigError
 from longline.core.text import printable
 
-__all__ = ["DEFAULT_FILE", "Sources", "load_config"]
-
-DEFAULT_FILE = "servers.yaml"
+__all__ = ["Sources", "load_config"]
 
 # mcp-ssh-multi logs in as root where a file names no user, and its files must mean the same here.
 _FILE_DEFAULTS = {"username": "root"}

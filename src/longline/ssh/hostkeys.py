@@ -8,6 +8,7 @@ from pathlib import Path
 
 from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs
 
+from longline.config.folders import DEFAULT_FILE
 from longline.config.model import Config, Host
 from longline.core.errors import HostKeyChanged, HostKeyUnknown
 from longline.core.text import printable
@@ -22,6 +23,7 @@ class Expected:
     """What is known of one host's key before a connection."""
 
     host: Host
+    trust_command: str
     entries: Sequence[Entry] = ()
     from_user: bool = False
     """Whether the entries are in a file of the user's, which we never change."""
@@ -58,7 +60,7 @@ class Expected:
     def changed(self, key: PublicKey) -> HostKeyChanged:
         pin = self.host.host_key
         expected = f"{pin} (its host_key setting)" if pin else " or ".join(map(str, self.entries))
-        step = "set `host_key` to the new fingerprint and restart Longline" if pin else f"run `{self._trust}`"
+        step = "set `host_key` to the new fingerprint and restart Longline" if pin else f"run `{self.trust_command}`"
         return HostKeyChanged(
             printable(
                 f"The host key of {self._who} has changed. Expected {expected}, but it showed {key}. {_NOTHING_SENT}"
@@ -73,16 +75,12 @@ class Expected:
                 f"The host certificate of {self._who} is not valid ({problem}), and its key {key} is not known. "
                 + _NOTHING_SENT
             ),
-            f"Have the certificate renewed, or have a person confirm the fingerprint and run `{self._trust}`.",
+            f"Have the certificate renewed, or have a person confirm the fingerprint and run `{self.trust_command}`.",
         )
 
     @property
     def _who(self) -> str:
         return f"{self.host.name} ({self.host.endpoint})"
-
-    @property
-    def _trust(self) -> str:
-        return f"longline trust {shlex.quote(self.host.name)}"
 
 
 def _kind(algorithm: str) -> str:
@@ -95,6 +93,9 @@ class HostKeys:
     def __init__(self, config: Config) -> None:
         self._users = [KnownHostsFile(Path(os.path.expanduser(path))) for path in _USER_FILES]
         self._own = KnownHostsFile(config.state_dir / "known_hosts")
+        # The person's terminal has neither the arguments nor the variables that their MCP client gave us.
+        named = [str(file) for file in config.files if file != config.config_dir / DEFAULT_FILE]
+        self._trust_options = ["--config-file", named[0]] if named else []
 
     def expected(self, host: Host) -> Expected:
         name = entry_name(host.address, host.port)
@@ -104,21 +105,23 @@ class HostKeys:
         portless = [entry for file in self._users for entry in file.find(host.address.lower()) if host.port != 22]
         revoked = _marked(users + own + portless, REVOKED)
         if host.host_key:
-            return Expected(host, revoked=revoked)
+            return Expected(host, self._trust_command(host), revoked=revoked)
         theirs = _marked(users, "")
-        return Expected(
-            host, theirs or _marked(own, ""), bool(theirs), _marked(users + own + portless, AUTHORITY), revoked
-        )
+        authorities = _marked(users + own + portless, AUTHORITY)
+        return Expected(host, self._trust_command(host), theirs or _marked(own, ""), bool(theirs), authorities, revoked)
 
     def remember(self, host: Host, key: PublicKey) -> None:
         """Record a new host's key, unless another process has just recorded a different one."""
-        earlier = Expected(host, self._own.record(entry_name(host.address, host.port), key))
+        earlier = Expected(host, self._trust_command(host), self._own.record(entry_name(host.address, host.port), key))
         if not earlier.new and not earlier.matches(key):
             raise earlier.changed(key)
 
     def replace(self, host: Host, key: PublicKey) -> None:
         """Record the key that a person has accepted, in place of any other."""
         self._own.record(entry_name(host.address, host.port), key, replace=True)
+
+    def _trust_command(self, host: Host) -> str:
+        return shlex.join(["longline", "trust", host.name, *self._trust_options])
 
 
 def _marked(entries: list[Entry], marker: str) -> list[Entry]:
