@@ -15,6 +15,11 @@ class LonglineError(Exception):
         self.suggestion = suggestion
         self.output = output
 
+    @staticmethod
+    def unexpected(error: Exception) -> "LonglineError":
+        """What the model is told of a bug. Its text may hold anything, so that stays in the log."""
+        return LonglineError(f"Longline failed unexpectedly ({type(error).__name__}); its log has the details.")
+
     def __str__(self) -> str:
         return self.message
 
@@ -71,6 +76,10 @@ class OutcomeUnknown(LonglineError):
 
 class CommandTimeout(LonglineError):
     code = "COMMAND_TIMEOUT"
+
+
+class Cancelled(LonglineError):
+    code = "CANCELLED"
 
 
 class CommandRefused(LonglineError):

@@ -1,0 +1,3 @@
+from longline.cli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""Channels made ready before they are needed, which is what makes a command cost one round trip.
+
+A *warm shell* has already read its start-up files and waits for one command. A *blank channel* is open and has run
+nothing, so it can't go stale: it serves when no warm shell may be trusted, at the price of the shell's start.
+"""
+
+import asyncio
+from collections import deque
+
+from longline.commands.process import Process
+from longline.core.tasks import Tasks
+from longline.shell.scripts import Login
+from longline.ssh.channel import Channel
+from longline.ssh.link import Link
+
+MAX_WARM = 3
+WARM_FOR_S = 60  # someone else may change the start-up files meanwhile
+SETTLE_S = 0.2  # changes come in bursts, and each would throw the new shell away
+
+
+class Spares:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._tasks = Tasks()
+        self._blank: asyncio.Task[Channel | None] | None = None
+        self._warm: deque[tuple[Process, asyncio.TimerHandle]] = deque()
+        self._warming = 0
+        self._wanted = 0
+        self._generation = 0
+        self._settling: asyncio.TimerHandle | None = None
+
+    def take_shell(self) -> Process | None:
+        for entry in list(self._warm):
+            process = entry[0]
+            if process.ready:
+                self._warm.remove(entry)
+                entry[1].cancel()
+                return process
+            if not process.channel.usable or process.channel.exited:
+                self._discard(process)
+        return None
+
+    async def take_channel(self, *, urgent: bool = False) -> Channel:
+        blank, self._blank = self._blank, None
+        if blank is not None:
+            try:
+                channel = await blank
+            except asyncio.CancelledError:
+                _close_blank(blank)
+                raise
+            if channel and channel.usable:
+                return channel
+            _close_blank(blank)
+        return await Channel.open(self._link, urgent=urgent)
+
+    def keep_blank(self) -> None:
+        if self._blank is None:
+            self._blank = self._tasks.start(Channel.open_optional(self._link))
+
+    def keep_warm(self, login: Login, *, more: bool = False) -> None:
+        """`more` says that a command found no shell ready, so one more is worth keeping."""
+        self._wanted = max(1, min(self._wanted + more, MAX_WARM))
+        for _ in range(self._wanted - len(self._warm) - self._warming):
+            self._warming += 1
+            self._tasks.start(self._warm_up(login, self._generation))
+
+    def retire(self, login: Login | None = None) -> None:
+        """Drop the warm shells, whose start-up files may have changed. With `login`, start a new one soon."""
+        self._generation += 1
+        self._wanted = self._warming = 0
+        while self._warm:
+            self._discard(self._warm[0][0])
+        if self._settling:
+            self._settling.cancel()
+        if login:
+            self._settling = asyncio.get_running_loop().call_later(SETTLE_S, self.keep_warm, login)
+
+    async def close(self) -> None:
+        self.retire()
+        await self._tasks.close()
+        if self._blank:
+            _close_blank(self._blank)
+            self._blank = None
+
+    async def _warm_up(self, login: Login, generation: int) -> None:
+        channel = await Channel.open_optional(self._link)
+        if generation != self._generation:
+            if channel:
+                channel.close()
+            return
+        self._warming -= 1
+        if channel:
+            process = Process(channel)
+            self._warm.append((process, asyncio.get_running_loop().call_later(WARM_FOR_S, self._discard, process)))
+            await channel.start(process.markers.waiting_shell(login))
+
+    def _discard(self, process: Process) -> None:
+        entry = next(entry for entry in self._warm if entry[0] is process)
+        self._warm.remove(entry)
+        entry[1].cancel()
+        process.channel.close()
+
+
+def _close_blank(blank: asyncio.Task[Channel | None]) -> None:
+    if blank.done() and not blank.cancelled() and (channel := blank.result()):
+        channel.close()

@@ -1,0 +1,92 @@
+"""The MCP server, apart from any transport."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.context import ServerRequestContext
+
+from longline import __version__
+from longline.config.model import Config
+from longline.core.errors import InvalidArgument, LonglineError
+from longline.service.action import Caller
+from longline.service.door import Service
+from longline.tools import catalog
+from longline.tools.call import Call
+from longline.tools.hosts import overview
+from longline.tools.render import render_error
+
+Context = ServerRequestContext[Any, Any]
+log = logging.getLogger(__name__)
+
+SERVERS_URI = "ssh://servers"
+
+
+@asynccontextmanager
+async def open_server(config: Config) -> AsyncIterator[Server[Any]]:
+    """An MCP server over these hosts. Leaving the block stops its runs and closes its connections."""
+    service = Service(config)
+    handlers = _Handlers(service)
+    try:
+        yield Server(
+            "longline",
+            version=__version__,
+            instructions=catalog.INSTRUCTIONS,
+            on_list_tools=handlers.list_tools,
+            on_call_tool=handlers.call_tool,
+            on_list_resources=handlers.list_resources,
+            on_read_resource=handlers.read_resource,
+        )
+    finally:
+        await service.close()
+
+
+class _Handlers:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._tools = {tool.name: tool for tool in catalog.TOOLS}
+
+    async def list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:
+        offered = [tool.definition() for tool in self._tools.values() if tool.offered(self._service.config)]
+        self._service.load_ahead()
+        return types.ListToolsResult(tools=offered)
+
+    async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            tool = self._tools.get(params.name)
+            if tool is None:
+                raise InvalidArgument(f"There is no tool {params.name[:80]!r}.")
+            call = Call(self._service, _caller(ctx, tool.name), ctx.session.report_progress)
+            reply = await tool.handler(call, **tool.parse(params.arguments or {}))
+            return _text(reply) if isinstance(reply, str) else reply
+        except LonglineError as error:
+            return _text(render_error(error), failed=True)
+        except Exception as error:
+            log.exception("%s failed unexpectedly", params.name)
+            return _text(render_error(LonglineError.unexpected(error)), failed=True)
+
+    async def list_resources(self, ctx: Context, params: object) -> types.ListResourcesResult:
+        servers = types.Resource(
+            uri=SERVERS_URI, name="servers", description="Registered hosts", mime_type="text/plain"
+        )
+        return types.ListResourcesResult(resources=[servers])
+
+    async def read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        if params.uri != SERVERS_URI:
+            raise MCPError(types.INVALID_PARAMS, f"The only resource is {SERVERS_URI}.")
+        text = overview(self._service, _caller(ctx, SERVERS_URI))
+        contents = types.TextResourceContents(uri=SERVERS_URI, mime_type="text/plain", text=text)
+        return types.ReadResourceResult(contents=[contents])
+
+
+def _caller(ctx: Context, tool: str) -> Caller:
+    client = ctx.session.client_params
+    return Caller(tool, client.client_info.name[:80] if client else "")
+
+
+def _text(text: str, *, failed: bool = False) -> types.CallToolResult:
+    text = text.encode(errors="backslashreplace").decode()  # a lone surrogate would end the server
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)

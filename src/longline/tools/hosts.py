@@ -1,0 +1,55 @@
+"""What is registered, and what is open."""
+
+from longline.config.model import Host
+from longline.core.output import REPLY_BYTES
+from longline.core.text import printable
+from longline.service.action import Caller
+from longline.service.door import Service
+from longline.service.selection import how_to_register, select
+from longline.tools.call import Call
+from longline.tools.render import note, status
+from longline.tools.tool import READS, HostArg, tool
+
+
+@tool(title="List hosts", hints=READS)
+async def ssh_hosts(call: Call, host: HostArg = None) -> str:
+    """List the registered SSH hosts with their tags and limits, and what is open or running on them."""
+    return overview(call.service, call.caller, host)
+
+
+def overview(service: Service, caller: Caller, selector: str | None = None) -> str:
+    if not service.config.hosts:
+        return f"No host is registered. {how_to_register(service.config)}"
+    hosts = select(service.config, selector or "*")
+    rows, room = [], REPLY_BYTES * 3 // 4
+    for host in hosts:
+        rows.append(_describe(host, service.connected(host)))
+        if (room := room - len(rows[-1])) < 0 and len(rows) < len(hosts):
+            rows.append(note(f"{len(hosts) - len(rows)} more hosts; narrow the list with host, as web* or tag:prod"))
+            break
+    runs = [run for run in service.registry if run.owner == caller.owner and (run.mentioned or not run.done)]
+    shown = sorted(reversed(runs), key=lambda run: run.done)[:30]
+    if shown:
+        rows.append("\nRuns:")
+    for run in shown:
+        run.mentioned = True
+        part = next((part for part in run.parts if not part.done), run.parts[0])
+        where = part.host if len(run.parts) == 1 else f"{len(run.parts)} hosts"
+        rows.append(f"{status(run, part)} on {where}: {printable(run.summary[:80])}")
+    if len(runs) > len(shown):
+        rows.append(note(f"{len(runs) - len(shown)} older runs"))
+    return "\n".join(rows)
+
+
+def _describe(host: Host, connected: bool) -> str:
+    facts = [
+        f"{host.name}: {host.username}@{host.endpoint}",
+        "connected" if connected else "",
+        host.description,
+        f"tags: {', '.join(host.tags)}" if host.tags else "",
+        f"cwd: {host.cwd}" if host.cwd else "",
+    ]
+    return " | ".join(fact for fact in facts if fact)
+
+
+TOOLS = [ssh_hosts]

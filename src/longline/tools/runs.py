@@ -1,0 +1,84 @@
+"""Following, reading and stopping what was started."""
+
+from typing import Annotated
+
+from longline.core.errors import InvalidArgument
+from longline.core.patterns import Pattern
+from longline.core.results import Exit
+from longline.core.text import size
+from longline.service import reading
+from longline.service.runs import Part, Run
+from longline.tools.call import Call
+from longline.tools.render import lines, note, remarks_on, render_excerpt, render_run, status
+from longline.tools.tool import READS, REPLACES, Arg, HostArg, tool
+
+
+@tool(title="Read a run's output", hints=READS)
+async def ssh_output(
+    call: Call,
+    run: str,
+    host: Annotated[str | None, Arg("One host of a run on several")] = None,
+    offset: Annotated[int | None, Arg("Byte to start at; negative: from the end")] = None,
+    grep: Annotated[str | None, Arg("Regex: only matching lines")] = None,
+    wait: Annotated[float | None, Arg("Seconds to wait for the end", minimum=0)] = None,
+    until: Annotated[str | None, Arg("Regex: stop waiting at a match")] = None,
+) -> str:
+    """Follow, page or search a run's output, and get its exit code. By default: what you have not seen yet."""
+    found = call.service.registry.find(call.caller, run)
+    patience = call.service.config.reply_after_s
+    seconds = min(patience if wait is None and until else wait or 0, patience)
+    if len(found.parts) > 1 and host is None:
+        if offset is not None or grep or until:
+            raise InvalidArgument(f"{run} has {len(found.parts)} hosts: name one with host to page or search.")
+        await found.wait(seconds)
+        return render_run(found)
+    part = _part_on(found, host)
+    wanted, awaited = Pattern(grep) if grep else None, Pattern(until) if until else None
+    matched = await reading.follow(part, seconds, awaited, part.seen if offset is None else max(offset, 0))
+    if part.done and not part.output.size and not isinstance(part.result, Exit) and len(found.parts) == 1:
+        return render_run(found)
+    body = await _matches(part, wanted, offset or 0) if wanted else _page(found, part, offset)
+    missed = note("until has not matched") if awaited and not matched else ""
+    return lines(status(found, part), body, missed, *remarks_on(found, part))
+
+
+def _part_on(run: Run, host: HostArg) -> Part:
+    for part in run.parts:
+        if host in (None, part.host):
+            return part
+    raise InvalidArgument(f"{run.id} did not run on {host!r}.")
+
+
+def _page(run: Run, part: Part, offset: int | None) -> str:
+    page = reading.unseen(part) if offset is None else reading.page(part, offset)
+    total = part.output.size
+    more = note(f"bytes {page.start} to {page.end} of {total}; the next offset is {page.end}") * (page.end < total)
+    return lines(_gap(page.skipped), render_excerpt(run, page.text) or note("no new output"), more)
+
+
+async def _matches(part: Part, pattern: Pattern, offset: int) -> str:
+    matches = await reading.search(part.output, pattern, offset)
+    count = f"{len(matches.lines)} matching lines, each after its offset"
+    summary = count if matches.resume is None else f"the first {count}; search on from offset {matches.resume}"
+    return lines(*(f"{at}: {text}" for at, text in matches.lines), _gap(matches.skipped), note(summary))
+
+
+def _gap(skipped: int) -> str:
+    return note(f"{size(skipped)} of the output were past the spool's limit and not kept") if skipped else ""
+
+
+@tool(title="Stop or close", hints=REPLACES)
+async def ssh_close(call: Call, id: str) -> str:  # noqa: A002
+    """Stop a run with all its processes, or disconnect a host by its name."""
+    run = await call.service.close_id(call.caller, id)
+    if run is None:
+        return f"Disconnected from {id}. The next call connects again."
+    if len(run.parts) > 1:
+        return render_run(run)
+    part = run.parts[0]
+    if part.error and part.error.code == "CANCELLED":
+        return f"{run.id}: {part.error.message}"
+    return lines(f"{run.id} had already ended:" if part.done else "", status(run, part), *remarks_on(run, part))
+
+
+TOOLS = [ssh_output, ssh_close]
