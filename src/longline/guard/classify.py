@@ -1,0 +1,319 @@
+"""Walks a parsed command line, judges every command in it, and keeps the worst finding."""
+
+import re
+from itertools import pairwise
+
+from longline.guard import findings, paths
+from longline.guard.call import Call
+from longline.guard.environment import is_harmless
+from longline.guard.expansion import Expander, hides_code
+from longline.guard.findings import READ, Finding
+from longline.guard.rules import rule_for
+from longline.guard.state import State
+from longline.guard.values import COMPUTED, DOUBT, PLAIN, SPLIT, UNSET, display, is_certain, is_literal, likely
+from longline.guard.verdict import Invocation, Risk, Scope, Verdict
+from longline.shell.budget import Budget
+from longline.shell.parser import Parser
+from longline.shell.syntax import For, Function, Node, Redirect, Redirected, Series, Simple, Test
+from longline.shell.words import ShellSyntaxError
+
+MAX_FRAGMENT = 200
+_NO_SCOPE = Scope()
+_REASONS = {Risk.UNKNOWN: "the guard can't tell what `{}` does here", Risk.WRITE: "`{}` changes something here"}
+_GUARDING_TESTS = frozenset({"-n", "-z", "-d", "-e", "-f"})
+
+
+def classify(command: str, scope: Scope = _NO_SCOPE) -> Verdict:
+    """Raises CommandRefused, and nothing else, when the command is past a limit of `shell.budget`."""
+    walk = _Walk(Budget(command))
+    walk.script(command, State(scope), scope.stdin, command)
+    return walk.verdict()
+
+
+class _Walk:
+    """Each method that walks a node returns what the node prints, where that is known."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.elevates = False
+        self.understood = True
+        self._budget = budget
+        self._expander = Expander(budget, self._substitute, self.assign, self._distrust)
+        self._worst = Finding(Risk.READ, "read", "every command in it only reads")
+        self._worst_fragment = ""
+        self._fragment = ""
+        self._invocations: dict[Invocation, None] = {}
+        self._redirects_to_file = False
+        self._forks = 0  # pipelines and background jobs around the current command
+        self._calling: dict[str, int] = {}  # the functions being walked, with `_forks` at their entry
+        self._repeating = False
+
+    def verdict(self) -> Verdict:
+        risk, rule, reason, advice = self._worst
+        fragment = display(self._worst_fragment)
+        if len(fragment) > MAX_FRAGMENT:
+            fragment = fragment[:MAX_FRAGMENT] + "…"
+        invocations = tuple(self._invocations)
+        return Verdict(
+            risk, self.elevates, rule, reason, fragment, advice, invocations, self._redirects_to_file, self.understood
+        )
+
+    def _note(self, finding: Finding, fragment: str) -> None:
+        if finding.risk > self._worst.risk:
+            self._worst, self._worst_fragment = finding, fragment
+
+    def _distrust(self) -> None:
+        self.understood = False
+        self._note(findings.COMPUTED_CODE, self._fragment)
+
+    # Source text
+
+    def script(self, source: str, state: State, stdin: str | None, fragment: str) -> str | None:
+        self._fragment = fragment
+        self._budget.spend(len(source))
+        if not is_certain(source) or "\0" in source:
+            self._distrust()
+            source = source.replace("\0", "").replace(DOUBT, "").replace(SPLIT, "")
+        parser = Parser(source, self._budget)
+        outputs: list[str | None] = []
+        while True:
+            start = parser.at
+            try:
+                line = parser.line()
+            except ShellSyntaxError as error:
+                self.understood = False
+                self._note(findings.UNPARSED._replace(reason=f"{findings.UNPARSED.reason}: {error}"), source[start:])
+                self._salvage(source[start:], state)
+                return None
+            if line is None:
+                return outputs[0] if len(outputs) == 1 else None
+            outputs.append(self._walk(line, state, stdin))
+
+    def _salvage(self, source: str, state: State) -> None:
+        """Another shell may accept what bash would not, so each scrap that reads as a command is still judged."""
+        for scrap in re.split(r"[\n;|()`]|&(?![>0-9-])", source):
+            self._budget.spend(len(scrap))
+            scrap = re.sub(r"^(\s*+(if|then|elif|else|while|until|do|[{!])(?=\s))++", "", scrap)
+            for attempt in (scrap, re.sub("['\"]", "", scrap)):
+                try:
+                    node = Parser(attempt, self._budget).script()
+                except ShellSyntaxError:
+                    continue
+                self._walk(node, state, None)
+                break
+
+    # Compound commands
+
+    def _walk(self, node: Node, state: State, stdin: str | None) -> str | None:
+        self._budget.spend(len(state.variables) + len(state.functions))
+        if isinstance(node, Simple):
+            return self._simple(node, state, stdin)
+        with self._budget:
+            if isinstance(node, Series):
+                return self._series(node, state, stdin)
+            if isinstance(node, Redirected):
+                return self._walk(node.body, state, self._redirect(node.redirects, state, stdin, node.text))
+            if isinstance(node, For):
+                self._for(node, state, stdin)
+            elif isinstance(node, Test):
+                self._test(node, state)
+            else:
+                self._define(node, state)
+        return None
+
+    def _series(self, node: Series, state: State, stdin: str | None) -> str | None:
+        if node.kind == "loop":
+            self._loop(node.commands, state, stdin)
+            return None
+        if node.kind == "pipeline":
+            self._forks += 1
+            for stage in node.commands:
+                output = self._walk(stage, state.copy(), stdin)
+                stdin = COMPUTED if output is None else output
+            self._forks -= 1
+            return output
+        if node.kind in ("subshell", "background"):
+            state = state.copy()
+        before = state.variables.copy() if node.kind == "maybe" else None
+        self._forks += node.kind == "background"
+        outputs = [self._walk(command, state, stdin) for command in node.commands]
+        self._forks -= node.kind == "background"
+        if before is not None:
+            state.doubt_changes(before)
+            return None
+        if not any(outputs):
+            return None
+        return "".join(COMPUTED + "\n" if output is None else output for output in outputs)
+
+    def _loop(self, commands: list[Node], state: State, stdin: str | None) -> None:
+        """Walks the body again if it changed a variable, since the next round would see the change."""
+        before = state.variables.copy()
+        for command in commands:
+            self._walk(command, state, stdin)
+        if state.doubt_changes(before) and not self._repeating:
+            self._repeating = True
+            self._loop(commands, state, stdin)
+            self._repeating = False
+
+    def _for(self, node: For, state: State, stdin: str | None) -> None:
+        values = [COMPUTED] if node.words is None else self._expander.fields(node.words, state)
+        before = state.variables.copy()
+        for value in dict.fromkeys(values or [COMPUTED]):
+            # A loop over nothing does not run, so its variable is never empty.
+            self._fragment = f"for {node.name}"
+            self.assign(node.name, value.replace(SPLIT, "") if likely(value) else COMPUTED, state)
+            if SPLIT in value:
+                state.variables[node.name] = DOUBT + state.variables[node.name]
+            self._loop([node.body], state, stdin)
+        state.doubt_changes(before)
+
+    def _test(self, node: Test, state: State) -> None:
+        self._fragment = " ".join(word.text for word in node.words)
+        for word in node.words:
+            if hides_code(self._expander.string(word.parts, state)):
+                self._distrust()
+        _trust_tested([word.text for word in node.words], state)
+
+    def _define(self, node: Function, state: State) -> None:
+        """A function may be called later in the session, so its body is judged now, for any arguments."""
+        state.functions[node.name] = node
+        anywhere = state.copy()
+        anywhere.trusts_variables = True
+        anywhere.variables = {name: DOUBT + value for name, value in state.variables.items()}
+        self._call_function(node, None, anywhere, None)
+
+    def _call_function(self, node: Function, arguments: list[str] | None, state: State, stdin: str | None) -> None:
+        if node.name in self._calling:
+            forks = self._forks > self._calling[node.name]
+            self._note(findings.FORK_BOMB if forks else findings.COMPUTED_CODE, node.text)
+            return
+        outer, state.arguments = state.arguments, arguments
+        self._calling[node.name] = self._forks
+        self._walk(Series("maybe", [node.body]), state, stdin)
+        del self._calling[node.name]
+        state.arguments = outer
+
+    def _substitute(self, body: Node, state: State) -> str | None:
+        fragment = self._fragment
+        with self._budget:
+            output = self._walk(body, state.copy(), None)
+        self._fragment = fragment
+        return output
+
+    # Simple commands
+
+    def assign(self, name: str, value: str, state: State, exported: bool = False) -> None:
+        if not is_harmless(name, value, exported):
+            self._note(findings.ENVIRONMENT, self._fragment)
+        if hides_code(value) or hides_code(name):
+            self._distrust()
+        state.variables[name] = value
+
+    def _simple(self, node: Simple, state: State, stdin: str | None) -> str | None:
+        self._fragment = node.text
+        self._expander.process_output = None
+        argv = self._expander.fields(node.words, state)
+        if "/dev/fd/63" in argv[1:2] and stdin is None:
+            stdin = self._expander.process_output or COMPUTED
+        if node.redirects:
+            silent = not argv or argv in ([":"], ["true"], ["echo"], ["echo", "-n"], ["cat", "/dev/null"])
+            silent = silent or argv[1:] in ([""], ["-n", ""], ["/dev/zero"], ["/dev/urandom"])
+            stdin = self._redirect(node.redirects, state, stdin, node.text, silent)
+        if node.assignments:
+            for_one_command = bool(argv) and not node.declares
+            state = state.copy() if for_one_command else state
+            self._assignments(node, state, exported=for_one_command or "export" in argv[:1] or "-x" in argv)
+        if not argv:
+            return None
+        if argv[0] in ("[", "test"):
+            _trust_tested([word.text for word in node.words], state)
+        call = Call(self, argv, state, stdin, node.text)
+        call.assigns = tuple(assignment.name for assignment in node.assignments)
+        self.run(call, node.words[0].text)
+        return None if node.redirects and _diverts_output(node.redirects) else call.output
+
+    def _assignments(self, node: Simple, state: State, exported: bool) -> None:
+        for assignment in node.assignments:
+            value = " ".join(self._expander.string(word.parts, state) for word in assignment.values)
+            if not assignment.plain:
+                value = DOUBT + state.variables.get(assignment.name, "") + value
+            # An empty value is as dangerous in a path as no value, and calls for the same advice.
+            self.assign(assignment.name, value or UNSET, state, exported)
+
+    def run(self, call: Call, written: str = "") -> None:
+        self._budget.spend(len(call.args) * 8)
+        path = call.path
+        if not is_literal(path) or (path != "[" and ("*" in path or "?" in path or "[" in path)):
+            self._distrust()
+            self._record(call, None, written or display(path))
+            argv = [likely(path), *call.args] if likely(path) else call.args
+            if argv and argv[0] != path and not is_certain(path):
+                with self._budget:
+                    call.run(argv, call.state)
+            return
+        function = None if call.wrappers else call.state.functions.get(path)
+        if function:
+            self._call_function(function, call.args, call.state, call.stdin)
+        directory = paths.resolve(path, call.state.cwd).rpartition("/")[0] if "/" in path else None
+        trusted = directory is None or directory in paths.SYSTEM_PROGRAM_DIRECTORIES or directory == "/etc/init.d"
+        finding = self._apply_rule(call, directory, READ if function else findings.NO_RULE)
+        if not trusted and (finding.risk is Risk.READ or finding is findings.POWER):
+            finding = findings.ODD_PATH  # An application's own bin/shutdown does not stop the host.
+        if finding.risk > self._worst.risk:
+            reason = finding.reason or _REASONS[finding.risk].format(call.program)
+            self._note(finding._replace(rule=finding.rule or call.program, reason=reason), call.text)
+        if not (call.is_wrapper and trusted):
+            self._record(call, call.program, path)
+
+    def _apply_rule(self, call: Call, directory: str | None, otherwise: Finding) -> Finding:
+        if directory == "/etc/init.d":
+            call.args = [call.program, *call.args]
+        rule = rule_for("service" if directory == "/etc/init.d" else call.program)
+        if rule is None:
+            return otherwise
+        with self._budget:
+            finding = rule(call)
+        return READ if call.args in (["--help"], ["--version"]) else finding
+
+    def _record(self, call: Call, program: str | None, path: str) -> None:
+        reduced = display(" ".join([program or path, *call.args]))
+        invocation = Invocation(program, path, call.wrappers, display(call.text), reduced, call.assigns)
+        self._invocations[invocation] = None
+
+    def _redirect(
+        self, redirects: list[Redirect], state: State, stdin: str | None, text: str, silent: bool = False
+    ) -> str | None:
+        """Judges the redirections, and returns what the command now reads."""
+        for redirect in redirects:
+            self._fragment = text
+            operator = redirect.operator
+            target = self._expander.string(redirect.target.parts, state)
+            if redirect.descriptor.startswith("{"):
+                self.assign(redirect.descriptor[1:-1], PLAIN, state)
+            if operator[0] == "<" and redirect.descriptor in ("", "0"):
+                known = {"/dev/null": None, "/dev/fd/63": self._expander.process_output or COMPUTED}
+                stdin = target if operator.startswith("<<") else known.get(target, COMPUTED)
+            if ">" not in operator or (operator == ">&" and re.fullmatch(r"[0-9]*+-?", target)):
+                continue
+            empties = silent and ">>" not in operator and operator != "<>"
+            finding = (paths.wiping if empties else paths.overwriting)(target, state.cwd)
+            if finding is READ:
+                continue
+            if target.startswith(("/dev/tcp/", "/dev/udp/")):
+                probe = silent and ".." not in target and is_certain(target)
+                self._note(READ if probe else Finding(Risk.UNKNOWN, "redirect", "it sends data to a socket"), text)
+            else:
+                self._redirects_to_file = True
+                self._note(finding if finding.rule else findings.REDIRECT, text)
+        return stdin
+
+
+def _diverts_output(redirects: list[Redirect]) -> bool:
+    return any(">" in redirect.operator and redirect.target.text != "/dev/null" for redirect in redirects)
+
+
+def _trust_tested(words: list[str], state: State) -> None:
+    """Whoever tests a variable, as in `[ -n "$DIR" ]`, has thought of its being empty."""
+    for test, word in pairwise(words):
+        match = test in _GUARDING_TESTS and re.fullmatch(r'"?\$\{?(\w++)(?::?-)?\}?"?', word)
+        if match and state.lookup(match[1]) == UNSET:
+            state.variables[match[1]] = COMPUTED

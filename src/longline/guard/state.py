@@ -1,0 +1,54 @@
+"""The little that the guard remembers of a shell as it walks a command."""
+
+from longline.guard.options import names
+from longline.guard.values import COMPUTED, DOUBT, PLAIN, UNSET
+from longline.guard.verdict import Scope
+from longline.shell.syntax import Function
+
+_ALWAYS_PLAIN = names("? $ ! # RANDOM SECONDS UID EUID PPID LINENO BASHPID HOSTNAME EPOCHSECONDS PIPESTATUS")
+
+
+class State:
+    __slots__ = ("arguments", "cwd", "functions", "home", "trusts_variables", "user", "variables")
+
+    def __init__(self, scope: Scope) -> None:
+        self.user = scope.user or "$USER"
+        self.home = scope.home or ("/root" if scope.user == "root" else f"/home/{self.user}")
+        self.cwd = scope.cwd  # None stands for some ordinary directory
+        if self.cwd and self.cwd.partition("/")[0] == "~":
+            self.cwd = self.home + self.cwd[1:]
+        self.variables = {name: COMPUTED if value is None else value for name, value in scope.variables.items()}
+        self.arguments: list[str] | None = []  # $1 and on; None if they are not known
+        self.functions: dict[str, Function] = {}
+        self.trusts_variables = False  # after `set -u` or `source`, a variable never seen is not taken for empty
+
+    def copy(self) -> "State":
+        twin = State.__new__(State)
+        twin.user, twin.home, twin.cwd, twin.arguments = self.user, self.home, self.cwd, self.arguments
+        twin.variables, twin.functions = self.variables.copy(), self.functions.copy()
+        twin.trusts_variables = self.trusts_variables
+        return twin
+
+    def lookup(self, name: str) -> str:
+        if name in self.variables:
+            return self.variables[name]
+        if name in _ALWAYS_PLAIN:
+            return PLAIN
+        if name.isdigit() or name in "@*":
+            if self.arguments is None or name == "0" or len(name) > 3:
+                return COMPUTED
+            chosen = self.arguments if name in "@*" else self.arguments[int(name) - 1 : int(name)]
+            if chosen:
+                return " ".join(chosen)
+        known = {"HOME": self.home, "USER": self.user, "LOGNAME": self.user, "PWD": self.cwd or "./" + COMPUTED}
+        return known.get(name, COMPUTED if self.trusts_variables else UNSET)
+
+    def doubt_changes(self, before: dict[str, str]) -> bool:
+        """Marks the variables that a branch changed, since it may not have run. Says whether there were any."""
+        if self.variables == before:
+            return False
+        for name, value in self.variables.items():
+            old = before.get(name, PLAIN)  # An unset variable is no option either.
+            if old != value and not value.startswith(DOUBT) and not (value == PLAIN and old.isdigit()):
+                self.variables[name] = DOUBT + value
+        return True
