@@ -1,0 +1,101 @@
+"""What `files` needs from a way to reach a host's file system. Paging, locking and policy stay above this line."""
+
+import stat
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from longline.ssh.sftp_wire import Entry, Stat
+
+__all__ = ["Backend", "Change", "Draft", "Entry", "Located", "Progress", "Sink", "Source", "Stat", "kind_of"]
+
+Progress = Callable[[int, int], None]
+"""Called with the bytes done and the total."""
+
+Sink = Callable[[int, memoryview], None]
+"""Called with an offset and the bytes that belong there, in any order."""
+
+_KINDS = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "symbolic link",
+    stat.S_IFIFO: "named pipe",
+    stat.S_IFSOCK: "socket",
+    stat.S_IFCHR: "character device",
+    stat.S_IFBLK: "block device",
+}
+
+
+def kind_of(mode: int) -> str:
+    return _KINDS.get(stat.S_IFMT(mode), "special file")
+
+
+@dataclass(frozen=True)
+class Located:
+    path: bytes
+    """Absolute, with every link followed."""
+    stat: Stat | None
+    """None if nothing is there."""
+    missing_parents: tuple[bytes, ...] = ()
+    """Outermost first."""
+
+
+@dataclass(frozen=True)
+class Source:
+    size: int
+    read: Callable[[int, int], bytes]
+    """Takes an offset and a length, and returns exactly that many bytes."""
+    new_mode: int = 0o666
+    """For a file that does not exist yet, before the host's umask."""
+    verify: Callable[[], None] = lambda: None
+    """Raises if the bytes may have changed while they were read."""
+
+    @classmethod
+    def of(cls, data: bytes) -> "Source":
+        return cls(len(data), lambda offset, length: data[offset : offset + length])
+
+
+@dataclass(frozen=True)
+class Change:
+    target: Located
+    """As it was before."""
+    in_place: str = ""
+    """Why it could not be swapped."""
+
+
+class Draft(Protocol):
+    """The whole new content, on the host but not yet in effect."""
+
+    path: bytes
+
+    async def commit(self) -> str:
+        """Returns why the file had to be rewritten in place, or "" if it was swapped."""
+
+
+class Backend(Protocol):
+    """A lost link raises ConnectionFailed while no target can have changed, and OutcomeUnknown from then on."""
+
+    async def locate(self, path: bytes) -> Located:
+        """`path` is as `paths.parse` gives it."""
+
+    def scan(self, directory: bytes) -> AsyncGenerator[list[Entry]]:
+        """Batches in no order, without `.` and `..`."""
+
+    async def link_targets(self, links: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def read(self, path: bytes, start: int, size: int) -> AsyncGenerator[bytes]:
+        """The bytes from `start` to `size`, in order. With size 0, which /proc reports, to the real end."""
+
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> int:
+        """Delivers the whole file as fast as it can and returns its length."""
+
+    def stage(
+        self, target: Located, source: Source, mode: int | None, progress: Progress
+    ) -> AbstractAsyncContextManager[Draft]:
+        """Leaving the block without a commit leaves the host as it was."""
+
+    async def append(self, target: Located, data: bytes, mode: int | None) -> None:
+        """Adds all of `data` to an existing file, or none of it."""
+
+    async def close(self) -> None: ...

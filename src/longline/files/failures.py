@@ -1,0 +1,81 @@
+"""The wording of what can go wrong with a remote file."""
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from longline.core.errors import (
+    ConnectionFailed,
+    FileFailed,
+    FileNotFound,
+    InvalidArgument,
+    OutcomeUnknown,
+    PermissionDenied,
+)
+from longline.files.backend import Located, Stat, kind_of
+from longline.files.paths import show
+from longline.ssh.sftp_wire import Refused
+
+
+def not_found(path: bytes) -> FileNotFound:
+    return FileNotFound(f"{show(path)} does not exist.", "List its directory with ssh_list_dir.")
+
+
+def denied(verb: str, path: bytes) -> PermissionDenied:
+    return PermissionDenied(
+        f"The account may not {verb} {show(path)}.", "Check its mode and owner, and its directory's, with ssh_list_dir."
+    )
+
+
+def disk_full(path: bytes) -> FileFailed:
+    return FileFailed(
+        f"The host's disk has no room for {show(path)}; nothing was changed.",
+        "Free some space (see `df -h`). The old and the new content must fit side by side.",
+    )
+
+
+def mode_not_set(path: bytes) -> PermissionDenied:
+    return PermissionDenied(
+        f"{show(path)} was written, but the host refused to set its mode.", "Don't write it again; check its mode."
+    )
+
+
+def outcome_unknown(path: bytes) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        f"The connection was lost while {show(path)} was being changed: it has all of the change or none.",
+        "Read the file to see which before trying again.",
+    )
+
+
+def regular(file: Located) -> Stat:
+    """Opening a pipe can block for ever, and a device may have no end, so only plain files are opened."""
+    if file.stat is None:
+        raise not_found(file.path)
+    if not stat.S_ISREG(file.stat.mode):
+        advice = "Name a file in it; ssh_list_dir lists them." if stat.S_ISDIR(file.stat.mode) else "Use ssh_exec."
+        raise InvalidArgument(f"{show(file.path)} is a {kind_of(file.stat.mode)}, not a regular file.", advice)
+    return file.stat
+
+
+@contextmanager
+def worded(verb: str, path: bytes) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.denied:
+            raise denied(verb, path) from error
+        if error.missing and verb != "write":
+            raise not_found(path) from error
+        raise FileFailed(
+            f"The host could not {verb} {show(path)}: {error}.",
+            "SFTP gives no more detail. Look for a full disk or quota, a read-only mount, or a name that is too long.",
+        ) from error
+
+
+@contextmanager
+def past_return(path: bytes) -> Iterator[None]:
+    """Wraps the step that changes the target: from here, a lost link no longer means that nothing happened."""
+    try:
+        yield
+    except ConnectionFailed as error:
+        raise outcome_unknown(path) from error

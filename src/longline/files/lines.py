@@ -1,0 +1,119 @@
+"""Cutting one reply's worth of lines out of a stream of bytes, in flat memory."""
+
+import codecs
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from longline.core.text import decode, printable
+
+PAGE_BYTES = 16_000
+TAIL_WINDOW_BYTES = PAGE_BYTES + 1
+"""One more than a page, to tell whether the page starts a line."""
+
+_PART_OF_TEXT = "\n\r\f\u200c\u200d\u200e\u200f"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    data: bytes
+    start: int
+    """Where `data` starts in the file."""
+    first_line: int | None
+    """Unknown unless the file was read from its start."""
+    more: bool = False
+    """Whether anything follows."""
+    cut: bool = False
+    """Whether `data` is only a part of one long line."""
+    binary: bool = False
+
+    @property
+    def lines(self) -> int:
+        return _count(self.data)
+
+
+def as_text(data: bytes) -> str:
+    return printable(decode(data), keep=_PART_OF_TEXT)
+
+
+async def head(chunks: AsyncIterator[bytes], start: int, skip: int, limit: int | None) -> Excerpt:
+    """Up to `limit` lines after the first `skip`. Past the end, it is empty and `first_line` follows the last."""
+    numbered, skipped, data, in_line = start == 0, 0, b"", False
+    async for chunk in chunks:
+        if skipped < skip:
+            ends = min(chunk.count(b"\n"), skip - skipped)
+            skipped += ends
+            rest = chunk.split(b"\n", ends)[-1] if skipped == skip else b""
+            in_line = skipped < skip and not chunk.endswith(b"\n")
+            start, chunk = start + len(chunk) - len(rest), rest
+        data += chunk
+        if len(data) > PAGE_BYTES:
+            break
+    shown = b"".join(_fitting(_split(data[: PAGE_BYTES + 1])[:limit]))
+    cut = bool(data) and not shown
+    if cut:
+        shown = _clip(data)
+    first_line = skipped + in_line + 1 if numbered else None
+    binary = _is_binary(shown, start, cut, data[:PAGE_BYTES])
+    return Excerpt(shown, start, first_line, len(shown) < len(data), cut, binary)
+
+
+async def tail(chunks: AsyncIterator[bytes], start: int, count: int) -> Excerpt:
+    """The last `count` lines, of chunks that begin at least TAIL_WINDOW_BYTES before the end or at the start."""
+    end, data = start, b""
+    async for chunk in chunks:
+        end += len(chunk)
+        data = (data + chunk)[-TAIL_WINDOW_BYTES:]
+    shown = b"".join(reversed(_fitting(_split(data)[::-1][:count])))
+    cut = bool(data) and not shown
+    if cut:
+        shown = _clip_front(data)
+    first_line = data.count(b"\n", 0, len(data) - len(shown)) + 1 if end == len(data) else None
+    start = end - len(shown)
+    return Excerpt(shown, start, first_line, cut=cut, binary=_is_binary(shown, start, cut, data))
+
+
+def _is_binary(shown: bytes, start: int, cut: bool, around: bytes) -> bool:
+    """A NUL alone does not decide it: a crash leaves runs of them in the middle of a log, which is still text."""
+    if b"\0" in shown and (start == 0 or cut):
+        return True
+    return b"\0" in around and around.decode("utf-8", "replace").count("\ufffd") > len(around) / 50
+
+
+def _split(data: bytes) -> list[bytes]:
+    *whole, last = data.split(b"\n")
+    return [line + b"\n" for line in whole] + ([last] if last else [])
+
+
+def _count(data: bytes) -> int:
+    return data.count(b"\n") + (bool(data) and not data.endswith(b"\n"))
+
+
+def _cost(data: bytes) -> int:
+    return len(as_text(data).encode())
+
+
+def _fitting(lines: list[bytes]) -> list[bytes]:
+    room = PAGE_BYTES
+    for index, line in enumerate(lines):
+        room -= _cost(line)
+        if room < 0:
+            return lines[:index]
+    return lines
+
+
+def _clip(data: bytes) -> bytes:
+    data = data[:PAGE_BYTES].partition(b"\n")[0]
+    while True:
+        data = data[: codecs.utf_8_decode(data, "replace", False)[1]]
+        if _cost(data) <= PAGE_BYTES:
+            return data
+        data = data[: len(data) * 3 // 4]
+
+
+def _clip_front(data: bytes) -> bytes:
+    data = _split(data)[-1][-PAGE_BYTES:]
+    while True:
+        data = data[:3].lstrip(bytes(range(0x80, 0xC0))) + data[3:]
+        if _cost(data) <= PAGE_BYTES:
+            return data
+        data = data[len(data) // 4 :]

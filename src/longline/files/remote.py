@@ -1,0 +1,128 @@
+"""One host's files. Every method has its resolved path checked before it reads or changes anything there."""
+
+import asyncio
+import posixpath
+import stat
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from longline.commands.runner import Runner
+from longline.core.errors import InvalidArgument
+from longline.files import failures, lines, listing, paths
+from longline.files.backend import Backend, Change, Entry, Located, Progress, Sink, Source
+from longline.files.lines import Excerpt
+from longline.files.sftp_backend import SftpBackend
+from longline.ssh.link import Link
+
+Check = Callable[[str], None]
+"""Raises unless policy allows a resolved path."""
+
+_KERNEL = (b"/proc/", b"/sys/")
+_ENDLESS = (b"kmsg", b"trace_pipe", b"trace_pipe_raw")
+
+
+@dataclass(frozen=True)
+class Page:
+    entries: list[tuple[Entry, bytes | None]]
+    """Each with its target, if it is a link."""
+    total: int
+
+
+class RemoteFiles:
+    def __init__(self, link: Link, runner: Runner) -> None:
+        self._cwd = link.host.cwd
+        self._backend: Backend = SftpBackend(link, runner)
+        self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+
+    async def locate(self, path: str, check: Check) -> Located:
+        return await self._locate(paths.parse(path, self._cwd), check)
+
+    async def list(self, directory: Located, offset: int, limit: int) -> Page:
+        entries, total = await listing.page(self._backend, directory.path, offset, limit)
+        links = [entry.name for entry in entries if stat.S_ISLNK(entry.stat.mode)]
+        found = await self._backend.link_targets([posixpath.join(directory.path, name) for name in links])
+        targets = dict(zip(links, found, strict=True))
+        return Page([(entry, targets.get(entry.name)) for entry in entries], total)
+
+    async def head(self, file: Located, start: int, skip: int, limit: int | None) -> Excerpt:
+        async with aclosing(self._backend.read(file.path, start, _readable_size(file))) as chunks:
+            return await lines.head(chunks, start, skip, limit)
+
+    async def tail(self, file: Located, count: int) -> Excerpt:
+        size = _readable_size(file)
+        start = max(0, size - lines.TAIL_WINDOW_BYTES)
+        async with aclosing(self._backend.read(file.path, start, size)) as chunks:
+            return await lines.tail(chunks, start, count)
+
+    async def fetch(self, file: Located, sink: Sink, progress: Progress) -> int:
+        _readable_size(file)
+        return await self._backend.fetch(file.path, sink, progress)
+
+    async def write(
+        self,
+        path: str,
+        source: Source,
+        check: Check,
+        progress: Progress,
+        *,
+        mode: int | None = None,
+        append: bool = False,
+        name: bytes | None = None,
+    ) -> Change:
+        """If `path` is a directory, or ends in a slash, the file goes into it as `name`."""
+        wanted = paths.parse(path, self._cwd)
+        if wanted.endswith(b"/"):
+            if name is None:
+                raise InvalidArgument(f"{paths.show(wanted)} names a directory.", "Add the file's name.")
+            wanted, name = wanted + name, None
+        target = await self._locate(wanted, check)
+        if name and target.stat and stat.S_ISDIR(target.stat.mode):
+            target = await self._locate(posixpath.join(target.path, name), check)
+        async with self._alone(target, check) as target:
+            _require_writable(target, check)
+            if append and target.stat:
+                await self._backend.append(target, source.read(0, source.size), mode)
+                return Change(target)
+            async with self._backend.stage(target, source, mode, progress) as draft:
+                source.verify()
+                return Change(target, await draft.commit())
+
+    async def close(self) -> None:
+        await self._backend.close()
+
+    async def _locate(self, path: bytes, check: Check) -> Located:
+        found = await self._backend.locate(path)
+        check(paths.show(found.path))
+        return found
+
+    @asynccontextmanager
+    async def _alone(self, target: Located, check: Check) -> AsyncIterator[Located]:
+        """Changes to one file take turns, and one that had to wait looks again."""
+        lock = self._locks.setdefault(target.path, asyncio.Lock())
+        waited = lock.locked()
+        async with lock:
+            yield await self._locate(target.path, check) if waited else target
+
+
+def _readable_size(file: Located) -> int:
+    size = failures.regular(file).size
+    if file.path.startswith(_KERNEL) and posixpath.basename(file.path) in _ENDLESS:
+        raise InvalidArgument(
+            f"{paths.show(file.path)} is a stream of kernel messages: it has no end, and reading it consumes them.",
+            "Use ssh_exec, for example with dmesg.",
+        )
+    return size
+
+
+def _require_writable(target: Located, check: Check) -> None:
+    if target.path.startswith(_KERNEL):
+        raise InvalidArgument(
+            f"{paths.show(target.path)} is a kernel setting, not a file.",
+            "Set it with ssh_exec, for example by sysctl.",
+        )
+    if target.stat:
+        failures.regular(target)
+    for parent in target.missing_parents:
+        check(paths.show(parent))

@@ -1,0 +1,169 @@
+"""The backend for hosts with SFTP. Requests that don't depend on each other's answers travel together."""
+
+import posixpath
+import stat
+from collections.abc import AsyncGenerator, Awaitable, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing
+from typing import TypeVar
+
+from longline.commands.runner import Runner
+from longline.core.errors import ConnectionFailed, FileChanged, FileFailed, InvalidArgument
+from longline.files import failures
+from longline.files.backend import Draft, Entry, Located, Progress, Sink, Source, Stat
+from longline.files.host_shell import HostShell
+from longline.files.paths import show
+from longline.files.sftp_reading import Block, entries, stream
+from longline.files.sftp_writing import Writer
+from longline.files.stripes import Extras, Stripes
+from longline.ssh.link import Link
+from longline.ssh.sftp import Sftp, Stalled
+from longline.ssh.sftp_channels import SftpChannels
+from longline.ssh.sftp_wire import Open, Refused
+
+T = TypeVar("T")
+
+_MAX_LINKS = 16
+_STREAM_BELOW_BYTES = 128 << 10
+"""Files in /proc and /sys report a size of 0 or one page, whatever they hold."""
+
+
+class SftpBackend:
+    def __init__(self, link: Link, runner: Runner) -> None:
+        self._channels = SftpChannels(link)
+        self._shell = HostShell(runner)
+        self._writer = Writer(self._channels, self._shell)
+
+    async def locate(self, path: bytes) -> Located:
+        was_warm = self._channels.is_warm
+        try:
+            return await self._locate(path)
+        except ConnectionFailed as error:
+            if not was_warm or isinstance(error, Stalled):
+                raise
+        # The kept channel had died unnoticed, and looking twice does no harm.
+        return await self._locate(path)
+
+    async def scan(self, directory: bytes) -> AsyncGenerator[list[Entry]]:
+        sftp = await self._channels.kept()
+        with failures.worded("list", directory):
+            async with aclosing(entries(sftp, directory)) as batches:
+                async for batch in batches:
+                    yield batch
+
+    async def link_targets(self, links: Sequence[bytes]) -> list[bytes | None]:
+        sftp = await self._channels.kept()
+        return [await _unless_refused(reply) for reply in [sftp.readlink(link) for link in links]]
+
+    async def read(self, path: bytes, start: int, size: int) -> AsyncGenerator[bytes]:
+        sftp = await self._channels.kept()
+        with failures.worded("read", path), sftp.open(path, Open.READ) as file:
+            async with aclosing(stream(sftp, await file.opened(), start, size)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> int:
+        sftp = await self._channels.kept()
+        changed = FileChanged(
+            f"{show(path)} changed on the host while it was being read; nothing was kept.",
+            "Try again when it is at rest, or copy it on the host first.",
+        )
+
+        async def land(block: Block) -> None:
+            data = await block.data()
+            if len(data) < block.length:
+                raise changed
+            sink(block.offset, data)
+
+        def move(channel: Sftp, handle: bytes, offset: int, length: int) -> Awaitable[None]:
+            return land(Block(channel, handle, offset, length))
+
+        with failures.worded("read", path), sftp.open(path, Open.READ) as file:
+            found = sftp.stat(path)
+            handle = await file.opened()
+            before = await found
+            if before.size < _STREAM_BELOW_BYTES:
+                length = 0
+                async for chunk in stream(sftp, handle, 0, before.size):
+                    sink(length, memoryview(chunk))
+                    length += len(chunk)
+            else:
+                length = before.size
+                extras = Extras(self._channels, path, Open.READ, is_same=lambda now: now == before)
+                await Stripes(length, move, progress).run(sftp, handle, extras)
+            if _was_rewritten(before, await sftp.fstat(handle)):
+                raise changed
+        return length
+
+    def stage(
+        self, target: Located, source: Source, mode: int | None, progress: Progress
+    ) -> AbstractAsyncContextManager[Draft]:
+        return self._writer.stage(target, source, mode, progress)
+
+    async def append(self, target: Located, data: bytes, mode: int | None) -> None:
+        await self._writer.append(target, data, mode)
+
+    async def close(self) -> None:
+        await self._shell.close()
+        self._channels.close()
+
+    async def _locate(self, path: bytes) -> Located:
+        sftp = await self._channels.kept()
+        self._writer.sweep(sftp)
+        with failures.worded("reach", path):
+            return await _resolve(sftp, await _expand_user(sftp, path), _MAX_LINKS)
+
+
+def _was_rewritten(before: Stat, after: Stat) -> bool:
+    """A file that has only grown is a log: what was there at the start is a true copy."""
+    return after.size < before.size or (after.size == before.size > 0 and after.mtime != before.mtime)
+
+
+async def _expand_user(sftp: Sftp, path: bytes) -> bytes:
+    if not path.startswith(b"~"):
+        return path
+    user, slash, rest = path.partition(b"/")
+    home = await _unless_refused(sftp.expand(user + b"/"))
+    if home is None:
+        raise InvalidArgument(
+            f"The host could not expand {show(user)}.", "Give an absolute path, or put ./ before a name with a ~."
+        )
+    return home + slash + rest
+
+
+async def _resolve(sftp: Sftp, path: bytes, links_left: int) -> Located:
+    parent, name = posixpath.split(path.rstrip(b"/"))
+    real, found, itself = sftp.realpath(path), sftp.stat(path), sftp.stat(path, follow=False)
+    # Servers differ on the real path of something absent, so that of its parent is asked for in the same trip.
+    real_parent, found_parent = sftp.realpath(parent or b"/"), sftp.stat(parent or b"/")
+    try:
+        return Located(await real, await found)
+    except Refused as error:
+        if error.denied:
+            raise
+        failure = error
+    link = await _unless_refused(itself)
+    if link and stat.S_ISLNK(link.mode):
+        if not links_left:
+            raise FileFailed(f"{show(path)} is a loop of symbolic links.")
+        return await _resolve(sftp, posixpath.join(parent, await sftp.readlink(path)), links_left - 1)
+    if not parent or name in (b"", b".", b".."):
+        raise failure
+    try:
+        above = Located(await real_parent, await found_parent)
+    except Refused:
+        above = await _resolve(sftp, parent, links_left)
+    if above.stat and not stat.S_ISDIR(above.stat.mode):
+        raise InvalidArgument(f"{show(parent)} is not a directory, so nothing can be below it.")
+    if link:
+        raise InvalidArgument(f"{show(path.rstrip(b'/'))} is not a directory.", "Leave out the final slash.")
+    if not failure.missing:
+        raise failure
+    missing = () if above.stat else (*above.missing_parents, above.path)
+    return Located(posixpath.join(above.path, name), None, missing)
+
+
+async def _unless_refused(reply: Awaitable[T]) -> T | None:
+    try:
+        return await reply
+    except Refused:
+        return None

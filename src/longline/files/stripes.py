@@ -1,0 +1,93 @@
+"""Moving a file's blocks over up to four SFTP channels, since OpenSSH lets only 2 MB travel on each."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+
+from longline.core.errors import LonglineError
+from longline.files.backend import Progress, Stat
+from longline.ssh.sftp import Sftp
+from longline.ssh.sftp_channels import SftpChannels
+from longline.ssh.sftp_wire import Open
+
+Move = Callable[[Sftp, bytes, int, int], Awaitable[None]]
+"""Takes a channel, a handle, an offset and a length. It sends its request at once, not when awaited."""
+
+_EXTRA_CHANNELS = 3
+_STRIPE_FROM_BYTES = 16 << 20
+_IN_FLIGHT_BYTES = 3 << 20
+
+
+class Stripes:
+    """Each channel takes the next block when it has room, so extra ones join whenever they have opened."""
+
+    def __init__(self, size: int, move: Move, progress: Progress) -> None:
+        self._size = size
+        self._move = move
+        self._progress = progress
+        self._taken = self._done = 0
+        self._joining: set[asyncio.Task[None]] = set()
+
+    async def run(self, sftp: Sftp, handle: bytes, extras: "Extras") -> None:
+        if self._size < _STRIPE_FROM_BYTES:
+            await self._pump(sftp, handle)
+            return
+        helpers = [asyncio.create_task(self._help(extras)) for _ in range(_EXTRA_CHANNELS)]
+        self._joining.update(helpers)
+        try:
+            await self._pump(sftp, handle)
+            await asyncio.gather(*(helper for helper in helpers if helper not in self._joining))
+        finally:
+            for helper in helpers:
+                helper.cancel()
+            await asyncio.gather(*helpers, return_exceptions=True)
+
+    async def _help(self, extras: "Extras") -> None:
+        async with AsyncExitStack() as stack:
+            opened = await extras.open(stack)
+            if opened is None or self._taken == self._size:
+                return
+            self._joining.discard(asyncio.current_task())
+            await self._pump(*opened)
+
+    async def _pump(self, sftp: Sftp, handle: bytes) -> None:
+        in_flight: deque[tuple[int, Awaitable[None]]] = deque()
+        try:
+            while in_flight or self._taken < self._size:
+                while self._taken < self._size and len(in_flight) * sftp.block_bytes < _IN_FLIGHT_BYTES:
+                    length = min(sftp.block_bytes, self._size - self._taken)
+                    in_flight.append((length, self._move(sftp, handle, self._taken, length)))
+                    self._taken += length
+                length, moved = in_flight.popleft()
+                await moved
+                self._done += length
+                self._progress(self._done, self._size)
+        except BaseException:
+            self._taken = self._size
+            for _, moved in in_flight:
+                if asyncio.iscoroutine(moved):
+                    moved.close()
+            raise
+
+
+class Extras:
+    """Opens one file on further channels. That is by name, so `is_same` checks that the name still means it."""
+
+    def __init__(self, channels: SftpChannels, path: bytes, flags: Open, is_same: Callable[[Stat], bool]) -> None:
+        self._channels = channels
+        self._path = path
+        self._flags = flags
+        self._is_same = is_same
+
+    async def open(self, stack: AsyncExitStack) -> tuple[Sftp, bytes] | None:
+        try:
+            sftp = await stack.enter_async_context(self._channels.extra())
+            if sftp is None:
+                return None
+            file = stack.enter_context(sftp.open(self._path, self._flags))
+            found = sftp.stat(self._path, follow=False)
+            handle = await file.opened()
+            return (sftp, handle) if self._is_same(await found) else None
+        except LonglineError:
+            return None  # The transfer is only slower for it.
