@@ -22,7 +22,7 @@ class Process:
 
     def __init__(self, channel: Channel, *, framed: bool = True) -> None:
         self.channel = channel
-        self.markers = Markers(secrets.token_hex(6))
+        self.markers = Markers(secrets.token_hex(6), own_session=not channel.openssh)
         self.framed = framed
         self.sent = False
         """Whether the command may have reached the host."""

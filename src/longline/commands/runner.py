@@ -106,7 +106,7 @@ class Runner:
         try:
             await process.channel.start(scripts.PROBE)
             process.channel.write_eof()
-            if "OpenSSH" in process.channel.server_version:
+            if process.channel.openssh:
                 self._spares.keep_blank()
             await process.until(lambda: b"%OS%" in buffer.streams[0], self._host.connect_timeout_s)
             if process.channel.slot.lost:
@@ -141,7 +141,7 @@ class Runner:
     async def _prepare(self, command: Command, login: Login, urgent: bool) -> Process:
         warm = self._spares.take_shell() if login.unix and not command.pty else None
         process = warm or Process(await self._spares.take_channel(urgent=urgent), framed=login.unix)
-        if login.unix or "OpenSSH" in process.channel.server_version:
+        if login.unix or process.channel.openssh:
             self._spares.keep_blank()
         if login.unix and not command.changes:
             self._spares.keep_warm(login, more=warm is None)
@@ -153,7 +153,7 @@ class Runner:
         if not process.ready:
             request = markers.direct(login, script) if login.unix else script
             # Dropbear drops the connection past 9,000 bytes, and Linux refuses an argument past 128 KiB.
-            limit = 120_000 if "OpenSSH" in channel.server_version else 8_000
+            limit = 120_000 if channel.openssh else 8_000
             if len(request.encode()) <= limit:
                 process.sent = channel.usable
                 if process.sent:
@@ -162,7 +162,7 @@ class Runner:
                 return
             if command.pty or not login.unix:
                 raise InvalidArgument(
-                    f"With a terminal or a plain exec request, {self._host.name} takes at most {limit} bytes a command.",
+                    f"With a terminal or a plain exec request, a command on {self._host.name} may have {limit} bytes.",
                     "Write the script to a file and run that.",
                 )
             await channel.start(markers.waiting_shell(login))
@@ -217,4 +217,4 @@ class Runner:
             process.channel.send_signal(signal)
             if await process.ends_within(2):
                 break
-        return process.channel.exited and process.channel.finished and "OpenSSH" in process.channel.server_version
+        return process.channel.exited and process.channel.finished and process.channel.openssh

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Protocol
 
@@ -71,7 +70,7 @@ def _starts_character(data: bytes, at: int) -> bool:
 
 
 def excerpt(start: bytes, end: bytes, total: int, budget: int, offset: int = 0) -> Excerpt:
-    """Of a text of `total` bytes that begins with `start` and ends with `end`. Errors come last, so the tail gets more."""
+    """Of a text of `total` bytes, given its `start` and its `end`. Errors come last, so the tail gets more."""
     if len(start) == total <= budget and len(whole := show(start)) <= budget:
         return Excerpt(whole)
     head = first_part(start, budget * 2 // 5)
@@ -105,7 +104,7 @@ class Output:
     """Offsets count the bytes of both streams, filtered, in the order that they came."""
 
     def __init__(
-        self, filters: Callable[[], Sequence[Filter]] = tuple, folder: Path | None = None, keep: int = REPLY_BYTES
+        self, filters: Callable[[], Sequence[Filter]] = tuple, folder: str | None = None, keep: int = REPLY_BYTES
     ) -> None:
         self.size = 0
         self.spooled = 0
@@ -113,7 +112,7 @@ class Output:
         """What Longline has to say about the run, apart from what the command printed."""
         self.changed = asyncio.Event()
         self._streams = (_Stream(filters(), keep), _Stream(filters(), keep))
-        self._spool = SpooledTemporaryFile(4 * REPLY_BYTES, buffering=0, dir=folder and str(folder))  # noqa: SIM115
+        self._spool = SpooledTemporaryFile(4 * REPLY_BYTES, buffering=0, dir=folder)  # noqa: SIM115
         self._overflow = bytearray()
 
     def feed(self, data: bytes, stderr: bool = False) -> None:

@@ -102,7 +102,7 @@ class Service:
     def _part(self, host: Host, demand: Demand, options: Options) -> Part:
         scope = Scope(cwd=demand.cwd, user=host.username, stdin=demand.stdin)
         changes = bool(demand.writes) or any(classify(text, scope).risk > Risk.READ for text in demand.commands)
-        output = Output(lambda: (Cleaner(),), self.config.state_dir)
+        output = Output(lambda: (Cleaner(),), str(self.config.state_dir))
         job = Job(self._remote(host), self.config, output, changes)
         return Part(job, min(options.timeout_s or host.timeout_s, host.timeout_s))
 

@@ -15,7 +15,7 @@ def select(config: Config, selector: str | None) -> list[Host]:
     hosts = config.hosts
     if not hosts:
         raise HostNotFound("No host is registered.", how_to_register(config))
-    if selector in hosts:
+    if selector and selector in hosts:
         return [hosts[selector]]
     terms = dict.fromkeys(term.strip() for term in (selector or "").split(",") if term.strip())
     if len(selector or "") > MAX_SELECTOR_CHARS or len(terms.keys() - hosts.keys()) > MAX_PATTERNS:

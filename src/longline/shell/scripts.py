@@ -46,12 +46,14 @@ def in_directory(command: str, cwd: str | None) -> str:
 class Markers:
     """What a shell prints to say that it is ready, who it is, and that the command is about to start."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, *, own_session: bool) -> None:
+        """`own_session` is for servers that may not give each command a session, as Dropbear doesn't."""
+        self._own_session = own_session
         self.ready, self.stderr, self.started = (f"longline-{token}-{word}" for word in ("ready", "err", "go"))
 
     def waiting_shell(self, login: Login) -> str:
         """The exec request for a shell that runs one line from stdin; `read` leaves the rest to the command."""
-        return _for(login, f'echo {self.stderr} >&2; echo {self.ready} $$; IFS= read -r _ll && eval "$_ll"')
+        return self._request(login, f'echo {self.stderr} >&2; echo {self.ready} $$; IFS= read -r _ll && eval "$_ll"')
 
     def line(self, script: str) -> bytes:
         """What to send to a waiting shell."""
@@ -59,15 +61,20 @@ class Markers:
 
     def direct(self, login: Login, script: str) -> str:
         """The exec request that runs `script` at once."""
-        return _for(login, f"echo {self.stderr} >&2; echo {self.started} $$ || exit; {script}")
+        return self._request(login, f"echo {self.stderr} >&2; echo {self.started} $$ || exit; {script}")
+
+    def _request(self, login: Login, script: str) -> str:
+        if self._own_session:  # a group's leader must not call setsid(1), which would fork and lose the exit status
+            shell = '"$SHELL"' if login is Login.POSIX else "sh"
+            script = (
+                f"_ll={quote(f'unset _ll; {script}')}; kill -0 -$$ 2>/dev/null || ! command -v setsid >/dev/null || "
+                f'exec setsid {shell} -c "$_ll"; eval "$_ll"'
+            )
+        return script if login is Login.POSIX else through_sh(script)
 
 
-def _for(login: Login, script: str) -> str:
-    return script if login is Login.POSIX else through_sh(script)
-
-
-# sshd makes each command's shell the leader of a new session, so its pid names the session and the first group.
-# Targets are whole groups where possible: were a child signalled before its shell, the shell would run the next command.
+# Each command's shell leads a new session, so its pid names the session and the first group.
+# Targets are whole groups where possible: if a child got the signal first, its shell would run the next command.
 _STOP = r"""
 table() {
   if [ -r /proc/self/stat ]; then cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / /'

@@ -28,7 +28,7 @@ def overview(service: Service, caller: Caller, selector: str | None = None) -> s
             rows.append(note(f"{len(hosts) - len(rows)} more hosts; narrow the list with host, as web* or tag:prod"))
             break
     runs = [run for run in service.registry if run.owner == caller.owner and (run.mentioned or not run.done)]
-    shown = sorted(reversed(runs), key=lambda run: run.done)[:30]
+    shown = sorted(runs, key=lambda run: not run.done)[-30:]
     if shown:
         rows.append("\nRuns:")
     for run in shown:

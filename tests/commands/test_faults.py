@@ -1,0 +1,160 @@
+"""At most once, a true reply, and stopping that stops."""
+
+import asyncio
+import os
+
+import pytest
+
+from tests.rig import alive, connect, until
+
+# Each kind of child that a signal to the shell alone, or to its group alone, would miss.
+FAMILY = """
+sleep 60 & echo $! >> pids
+(trap '' TERM; exec sleep 60) & echo $! >> pids
+setsid sleep 60 & echo $! >> pids
+(sleep 60 & echo $! >> pids)
+echo $$ >> pids; echo begun; sleep 60; touch late
+"""
+
+
+def pids(home):
+    return [int(pid) for pid in (home / "pids").read_text().split()] if (home / "pids").exists() else []
+
+
+@pytest.mark.parametrize("server", ["embedded", "sshd", "dropbear"])
+async def test_a_timeout_ends_the_whole_family_and_nothing_else(request, server):
+    host = request.getfixturevalue(server)
+    async with connect({"web": host.entry()}) as agent:
+        earlier = int((await agent.run("sleep 60 >/dev/null 2>&1 & echo $!")).stdout)
+        error = await agent.error("ssh_exec", command=FAMILY, timeout=1)
+        assert (error["code"], error["retriable"], error["output"]) == ("COMMAND_TIMEOUT", False, "begun")
+        assert "It was stopped" in error["message"]
+        assert [alive(pid) for pid in pids(host.home)] == [False] * 5
+        assert alive(earlier)
+    assert not (host.home / "late").exists()
+
+
+async def test_term_comes_before_kill(host):
+    async with connect({"web": host.entry()}) as agent:
+        error = await agent.error("ssh_exec", command="trap 'echo tidied; exit' TERM; sleep 60 & wait", timeout=1)
+    assert error["output"] == "tidied"
+
+
+async def test_a_call_can_only_lower_the_hosts_limit(host):
+    async with connect({"web": host.entry(timeout=1)}) as agent:
+        assert "1 s" in (await agent.error("ssh_exec", command="sleep 60", timeout=100))["message"]
+
+
+@pytest.mark.parametrize("stdio", [False, True])
+async def test_cancelling_the_call_stops_the_command(sshd, stdio):
+    async with connect({"web": sshd.entry()}, stdio=stdio) as agent:
+        call = asyncio.create_task(agent.run(FAMILY))
+        await until(lambda: len(pids(sshd.home)) == 5)
+        call.cancel()
+        await until(lambda: not any(map(alive, pids(sshd.home))))
+        assert (await agent.run("echo next")).stdout == "next"
+
+
+async def test_a_full_budget_still_leaves_a_way_to_kill(make_sshd):
+    sshd = make_sshd(MaxSessions=2)
+    async with connect({"web": sshd.entry()}) as agent:
+        command = "echo $$ >> pids; sleep 60"
+        errors = await asyncio.gather(*(agent.error("ssh_exec", command=command, timeout=2) for _ in range(12)))
+        assert pids(sshd.home)
+        assert not any(map(alive, pids(sshd.home)))
+    assert all("It was stopped" in error["message"] or "not started" in error["message"] for error in errors)
+
+
+async def test_a_cut_link_gives_outcome_unknown_and_no_repeat(sshd, make_relay):
+    relay = make_relay(sshd)
+    async with connect({"web": relay.entry()}, settings={"reply_after": 0.5}) as agent:
+        reply = await agent.run("echo x >> f; echo so far; sleep 60")
+        await agent.call("ssh_output", run=reply.id, until="so far", offset=0, wait=0.5)
+        await until((sshd.home / "f").exists)
+        relay.cut()
+        assert (await agent.call("ssh_output", run=reply.id, wait=5)).startswith("failed OUTCOME_UNKNOWN")
+        assert "running" not in (await agent.call("ssh_hosts")).split("Runs:")[1]
+    async with connect({"web": relay.entry()}) as agent:
+        call = asyncio.create_task(agent.error("ssh_exec", command="echo so far; sleep 0.3; echo y >> f; sleep 60"))
+        await until(lambda: "y" in (sshd.home / "f").read_text())
+        relay.cut()
+        error = await call
+        assert (error["code"], error["retriable"], error["output"]) == ("OUTCOME_UNKNOWN", False, "so far")
+        assert (await agent.run("cat f")).stdout == "x\ny"
+
+
+async def test_wherever_the_link_is_cut_the_reply_is_true(sshd, make_relay):
+    relay = make_relay(sshd)
+    async with connect({"web": relay.entry()}) as agent:
+        outcomes = {}
+        for n in range(30):
+            await agent.run("true")
+            relay.cut_after(n * 17, direction="down" if n % 2 else "up")
+            result = await agent.client.call_tool("ssh_exec", {"command": f"echo {n} >> log"})
+            outcomes[n] = result.content[0].text
+            relay.cut_after(10**9, direction="down" if n % 2 else "up")
+            relay.cut()
+            await until(lambda: _disconnected(agent))
+    ran = (sshd.home / "log").read_text().split()
+    for n, text in outcomes.items():
+        allowed = (1,) if text.startswith("exit 0") else (0,) if "CONNECTION_FAILED" in text else (0, 1)
+        assert ran.count(str(n)) in allowed, text
+    assert any("OUTCOME_UNKNOWN" in text for text in outcomes.values())
+
+
+async def _disconnected(agent):
+    return "connected" not in await agent.call("ssh_hosts")
+
+
+async def test_an_idle_connection_that_was_lost_is_replaced(host):
+    async with connect({"web": host.entry()}) as agent:
+        await agent.run("true")
+        await agent.call("ssh_close", id="web")
+        host.stop()
+        error = await agent.error("ssh_exec", command="true")
+        assert (error["code"], error["retriable"]) == ("CONNECTION_FAILED", True)
+        host.start()
+        assert (await agent.run("echo again")).stdout == "again"
+
+
+async def test_on_a_stalled_link_the_stop_is_called_unconfirmed(sshd, make_relay):
+    relay = make_relay(sshd)
+    async with connect({"web": relay.entry()}) as agent:
+        call = asyncio.create_task(agent.error("ssh_exec", command="touch begun; sleep 60", timeout=2))
+        await until((sshd.home / "begun").exists)
+        relay.stall()
+        assert "could not be confirmed" in (await call)["message"]
+        relay.resume()
+        assert (await agent.run("echo fresh")).stdout == "fresh"
+    assert relay.connections == 2
+
+
+async def test_keepalives_notice_a_dead_link(sshd, make_relay):
+    relay = make_relay(sshd)
+    async with connect({"web": relay.entry(keepalive=0.2, keepalive_count=2)}) as agent:
+        call = asyncio.create_task(agent.error("ssh_exec", command="touch begun; sleep 60"))
+        await until((sshd.home / "begun").exists)
+        relay.stall()
+        assert (await call)["code"] == "OUTCOME_UNKNOWN"
+
+
+async def test_the_deadline_covers_connecting(sshd, make_relay):
+    relay = make_relay(sshd)
+    relay.stall()
+    async with connect({"web": relay.entry()}) as agent:
+        error = await agent.error("ssh_exec", command="touch ran", timeout=0.3)
+        assert (error["code"], "had not started" in error["message"]) == ("COMMAND_TIMEOUT", True)
+        relay.resume()
+        await agent.run("true")
+    assert not (sshd.home / "ran").exists()
+
+
+async def test_a_warm_shell_that_was_killed_is_not_mistaken_for_the_command(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        await agent.run("true")
+        for _ in range(10):
+            sshd_children = await agent.run("pgrep -P $PPID")
+            for pid in map(int, sshd_children.stdout.split()):
+                if alive(pid):
+                    os.kill(pid, 9)
+            assert (await agent.run("echo fine")).text.endswith(")\nfine")
