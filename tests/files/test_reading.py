@@ -1,11 +1,12 @@
+import asyncio
 import os
 import random
 import re
 import socket
-import tracemalloc
 from pathlib import Path
 
 import asyncssh
+import psutil
 import pytest
 
 from longline.files import listing
@@ -207,15 +208,13 @@ async def test_a_directory_of_100_000_entries_pages_in_bounded_memory(sshd):
             (seed := folder / f"{n:06}").touch()
         else:
             os.link(seed, f"{folder}/{n:06}")
-    async with connect({"web": sshd.entry()}) as agent:
+    async with connect({"web": sshd.entry()}, stdio=True) as agent:
         await agent.call("ssh_list_dir")
-        tracemalloc.start()
-        try:
-            first = await agent.call("ssh_list_dir", path="d", limit=2)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        last = await agent.call("ssh_list_dir", path="d", offset=99_998)
-    assert "100000 entries" in first
-    assert (names(first), names(last)) == (["000000", "000001"], ["099998", "099999"])
-    assert peak < 6_000_000
+        server = psutil.Process(agent.pid)
+        before = peak = server.memory_info().rss
+        call = asyncio.create_task(agent.call("ssh_list_dir", path="d", offset=59_998, limit=2))
+        while not (await asyncio.wait([call], timeout=0.02))[0]:
+            peak = max(peak, server.memory_info().rss)
+    assert "100000 entries" in call.result()
+    assert names(call.result()) == ["059998", "059999"]
+    assert peak - before < 20_000_000

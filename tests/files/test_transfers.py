@@ -199,6 +199,17 @@ async def test_a_source_rewritten_meanwhile_is_not_delivered(sshd, make_relay, d
     assert not drafts(target.parent)
 
 
+async def test_a_growing_log_can_be_downloaded(sshd, make_relay):
+    async with connect({"web": make_relay(sshd, delay=0.03).entry()}) as agent:
+        source, target, arguments = transfer("download", agent, sshd)
+        call = asyncio.create_task(agent.call("ssh_download", **arguments))
+        await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
+        with source.open("ab") as log:
+            log.write(b"more")
+        assert "grew meanwhile" in await call
+    assert target.read_bytes() == source.read_bytes()[:LARGE]
+
+
 async def test_memory_stays_flat(sshd):
     with (sshd.home / "big").open("wb") as file:
         file.truncate(300_000_000)

@@ -111,6 +111,15 @@ async def test_acls_are_neither_lost_nor_gained(host):
     assert not litter(folder)
 
 
+async def test_extended_attributes_survive(host):
+    need("getfattr")
+    (file := host.home / "f").write_text("old")
+    os.setxattr(file, "user.origin", b"here")
+    async with connect({"web": host.entry()}) as agent:
+        await agent.call("ssh_write_file", path="f", content="new")
+    assert (file.read_text(), os.getxattr(file, "user.origin")) == ("new", b"here")
+
+
 async def test_owners_and_permissions(sshd, make_account):
     account = make_account()
     shared, closed, locked, theirs = (account.home / name for name in ("shared", "etc/f", "locked", "theirs"))

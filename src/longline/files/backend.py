@@ -8,7 +8,7 @@ from typing import Protocol
 
 from longline.ssh.sftp_wire import Entry, Stat
 
-__all__ = ["Backend", "Change", "Draft", "Entry", "Located", "Progress", "Sink", "Source", "Stat", "kind_of"]
+__all__ = ["Backend", "Change", "Draft", "Entry", "Fetched", "Located", "Progress", "Sink", "Source", "Stat", "kind_of"]
 
 Progress = Callable[[int, int], None]
 """Called with the bytes done and the total."""
@@ -64,6 +64,13 @@ class Change:
     """Why it could not be swapped."""
 
 
+@dataclass(frozen=True)
+class Fetched:
+    size: int
+    grew: bool
+    """The file became longer meanwhile, as a log does, and only what was there at the start was delivered."""
+
+
 class Draft(Protocol):
     """The whole new content, on the host but not yet in effect."""
 
@@ -87,8 +94,8 @@ class Backend(Protocol):
     def read(self, path: bytes, start: int, size: int) -> AsyncGenerator[bytes]:
         """The bytes from `start` to `size`, in order. With size 0, which /proc reports, to the real end."""
 
-    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> int:
-        """Delivers the whole file as fast as it can and returns its length."""
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> Fetched:
+        """Delivers the whole file as fast as it can."""
 
     def stage(
         self, target: Located, source: Source, mode: int | None, progress: Progress

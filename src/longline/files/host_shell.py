@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from longline.commands.runner import Captured, Runner
-from longline.core.errors import FileFailed, Unsupported
+from longline.core.errors import ConnectionFailed, FileFailed, OutcomeUnknown, Unsupported
 from longline.core.tasks import Tasks
 from longline.core.text import decode, printable
 from longline.files import failures
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _INSPECT = """\
 LC_ALL=C ls -ldnq -- "$target" "${target%/*}/." || exit
+getfattr -- "$target" 2>/dev/null
 [ -w "$target" ] && echo writable
 """
 
@@ -35,12 +36,15 @@ umask 077
 put() {
   size=$(wc -c <"$1") && cat -- "$1" 1<>"$target" && dd if=/dev/null of="$target" bs=1 seek=$(($size)) 2>/dev/null
 }
-if ! (set -C; cat -- "$target" >"$draft.old"); then code=1
+old=$draft.old/content
+if ! mkdir -- "$draft.old"; then rm -f -- "$draft"; exit 1
+elif ! { cat -- "$target" >"$old" && true 1<>"$target"; }; then code=1
 elif put "$draft"; then code=0; [ -z "$mode" ] || chmod "$mode" "$target" || code=4
-elif put "$draft.old"; then code=1
+elif put "$old"; then code=1
 else rm -f -- "$draft"; exit 3
 fi
-rm -f -- "$draft" "$draft.old"
+rm -f -- "$draft" "$old"
+rmdir -- "$draft.old"
 exit $code
 """
 
@@ -65,7 +69,7 @@ class Ties:
 
     links: int = 1
     marked: bool = False
-    """It has an ACL or a label, or its directory may hand one to a new file."""
+    """It has an ACL, a label or extended attributes, or its directory may hand one to a new file."""
     labelled: bool = False
     writable: bool = True
 
@@ -85,19 +89,19 @@ class HostShell:
     async def inspect(self, target: bytes) -> Ties | None:
         """None where there is no shell, or it does not see the files that SFTP sees."""
         try:
-            result = await self._runner.capture(_script(_INSPECT, target=target))
+            result = await self._ask(_script(_INSPECT, target=target))
         except Unsupported:
             return None
         rows = {mode[:1]: (mark, int(links)) for mode, mark, links in _LS_LINE.findall(result.stdout)}
         if len(rows) != 2:
             return None
         mark, links = rows[b"-"]
-        marked = bool(mark) or rows[b"d"][0] == b"+"
+        marked = bool(mark) or rows[b"d"][0] == b"+" or b"\nuser." in result.stdout
         return Ties(links, marked, labelled=mark == b".", writable=result.stdout.endswith(b"\nwritable\n"))
 
     async def copy_attributes(self, target: bytes, draft: bytes, ties: Ties) -> bool:
         labels = b",context" if ties.labelled else b""
-        result = await self._runner.capture(_script(_COPY_ATTRIBUTES, target=target, draft=draft, labels=labels))
+        result = await self._ask(_script(_COPY_ATTRIBUTES, target=target, draft=draft, labels=labels))
         rows = _LS_LINE.findall(result.stdout)
         return result.code == 0 and len(rows) == 2 and rows[0][:2] == rows[1][:2]
 
@@ -120,13 +124,20 @@ class HostShell:
         if result.code != 0:
             raise FileFailed(
                 f"Writing {show(target)} in place was broken off, and it may be damaged: {said}",
-                "Read it to check." + ("" if append else f" Its old content is in {show(draft)}.old on the host."),
+                "Read it to check." + ("" if append else f" Its old content is in {show(draft)}.old/ on the host."),
             )
 
     async def close(self) -> None:
         if self._pouring:
             await asyncio.wait(self._pouring, timeout=_FINISH_S)
         await self._tasks.close()
+
+    async def _ask(self, script: str) -> Captured:
+        """For scripts that leave the target alone, so that their outcome does not matter."""
+        try:
+            return await self._runner.capture(script)
+        except OutcomeUnknown as error:
+            raise ConnectionFailed("The connection was lost; nothing was changed.", "Try again.") from error
 
 
 def _script(body: str, **values: bytes) -> str:

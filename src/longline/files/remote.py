@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from longline.commands.runner import Runner
 from longline.core.errors import InvalidArgument
 from longline.files import failures, lines, listing, paths
-from longline.files.backend import Backend, Change, Entry, Located, Progress, Sink, Source
+from longline.files.backend import Backend, Change, Entry, Fetched, Located, Progress, Sink, Source
 from longline.files.lines import Excerpt
 from longline.files.sftp_backend import SftpBackend
 from longline.ssh.link import Link
@@ -56,7 +56,7 @@ class RemoteFiles:
         async with aclosing(self._backend.read(file.path, start, size)) as chunks:
             return await lines.tail(chunks, start, count)
 
-    async def fetch(self, file: Located, sink: Sink, progress: Progress) -> int:
+    async def fetch(self, file: Located, sink: Sink, progress: Progress) -> Fetched:
         _readable_size(file)
         return await self._backend.fetch(file.path, sink, progress)
 

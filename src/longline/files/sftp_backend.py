@@ -9,7 +9,7 @@ from typing import TypeVar
 from longline.commands.runner import Runner
 from longline.core.errors import ConnectionFailed, FileChanged, FileFailed, InvalidArgument
 from longline.files import failures
-from longline.files.backend import Draft, Entry, Located, Progress, Sink, Source, Stat
+from longline.files.backend import Draft, Entry, Fetched, Located, Progress, Sink, Source, Stat
 from longline.files.host_shell import HostShell
 from longline.files.paths import show
 from longline.files.sftp_reading import Block, entries, stream
@@ -61,7 +61,7 @@ class SftpBackend:
                 async for chunk in chunks:
                     yield chunk
 
-    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> int:
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> Fetched:
         sftp = await self._channels.kept()
         changed = FileChanged(
             f"{show(path)} changed on the host while it was being read; nothing was kept.",
@@ -78,9 +78,8 @@ class SftpBackend:
             return land(Block(channel, handle, offset, length))
 
         with failures.worded("read", path), sftp.open(path, Open.READ) as file:
-            found = sftp.stat(path)
             handle = await file.opened()
-            before = await found
+            before = await sftp.fstat(handle)
             if before.size < _STREAM_BELOW_BYTES:
                 length = 0
                 async for chunk in stream(sftp, handle, 0, before.size):
@@ -90,9 +89,10 @@ class SftpBackend:
                 length = before.size
                 extras = Extras(self._channels, path, Open.READ, is_same=lambda now: now == before)
                 await Stripes(length, move, progress).run(sftp, handle, extras)
-            if _was_rewritten(before, await sftp.fstat(handle)):
-                raise changed
-        return length
+            after = await sftp.fstat(handle)
+        if _was_rewritten(before, after):
+            raise changed
+        return Fetched(length, grew=after.size > before.size)
 
     def stage(
         self, target: Located, source: Source, mode: int | None, progress: Progress
@@ -114,7 +114,6 @@ class SftpBackend:
 
 
 def _was_rewritten(before: Stat, after: Stat) -> bool:
-    """A file that has only grown is a log: what was there at the start is a true copy."""
     return after.size < before.size or (after.size == before.size > 0 and after.mtime != before.mtime)
 
 

@@ -106,6 +106,7 @@ class _Draft:
         self._in_place = "it is appended to" if append else ""
         self._ties: Ties | None = None
         self._final_mode = mode
+        self._flushed = False
         self._ours = True
 
     async def prepare(self, source: Source, progress: Progress) -> None:
@@ -187,8 +188,9 @@ class _Draft:
 
     async def _fill(self, handle: bytes, source: Source, progress: Progress) -> None:
         sftp = self._sftp
-        flush = self._target.stat is not None and sftp.can_sync
-        one_trip = 0 < source.size <= sftp.block_bytes
+        one_trip = source.size <= sftp.block_bytes
+        # A crash must not leave an unwritten draft under the old file's name. A large new file has none to lose.
+        flush = sftp.can_sync and (one_trip or self._target.stat is not None)
         flushed: list[Reply[None]] = []
 
         def move(channel: Sftp, handle: bytes, offset: int, length: int) -> Awaitable[None]:
@@ -205,6 +207,7 @@ class _Draft:
         except Refused:
             await _blame_disk(sftp, self.path, self._target.path)
             raise
+        self._flushed = flush
 
     async def _judge(self, ties: Ties | None) -> None:
         self._ties = ties
@@ -217,7 +220,7 @@ class _Draft:
             elif not self._sftp.can_replace:
                 self._in_place = "the host's SFTP server can't rename over a file"
             elif ties.marked and not await self._writer.shell.copy_attributes(self._target.path, self.path, ties):
-                self._in_place = "its ACL or security label could not be copied"
+                self._in_place = "its ACL or extended attributes could not be copied"
         if self._in_place:
             self._require_shell()
 
@@ -233,7 +236,7 @@ class _Draft:
         sftp, handle = self._sftp, await self._file.opened()
         moded = None if self._final_mode is None else sftp.chmod(handle, self._final_mode)
         closed = self._file.close()
-        if self._target.stat is None or not sftp.can_sync:
+        if not self._flushed:
             await closed  # With no flush before it, this is where NFS reports a failed write.
         sftp.require_open()
         with failures.past_return(self._target.path):

@@ -29,6 +29,7 @@ class Downloaded:
     local_path: str
     size: int
     replaced: bool
+    grew: bool
     seconds: float
 
 
@@ -68,8 +69,10 @@ class Download(Action[Downloaded]):
         file = await job.files.locate(self.remote_path, partial(job.check_path, write=False))
         mode, replaced = failures.regular(file).mode, os.path.exists(path)
         async with local.landing(path, mode) as sink:
-            size = await job.files.fetch(file, sink, job.progress)
-        return Downloaded(paths.show(file.path), printable(str(path)), size, replaced, monotonic() - began)
+            got = await job.files.fetch(file, sink, job.progress)
+        return Downloaded(
+            paths.show(file.path), printable(str(path)), got.size, replaced, got.grew, monotonic() - began
+        )
 
 
 def _absolute(text: str, rules: LocalRules) -> Path:

@@ -5,7 +5,7 @@ from longline.service.door import Options
 from longline.service.transfers import Download, Downloaded, Upload, Uploaded
 from longline.tools.call import Call
 from longline.tools.files import remarks_on
-from longline.tools.render import lines, render
+from longline.tools.render import lines, note, render
 from longline.tools.tool import REPLACES, HostArg, tool
 
 
@@ -31,7 +31,8 @@ def _uploaded(result: Uploaded) -> str:
 @render.register
 def _downloaded(result: Downloaded) -> str:
     facts = _facts(result.size, result.seconds, result.replaced)
-    return f"Downloaded {result.remote_path} to {result.local_path} {facts}"
+    grew = note("the remote file grew meanwhile; the copy ends where it ended at the start") if result.grew else ""
+    return lines(f"Downloaded {result.remote_path} to {result.local_path} {facts}", grew)
 
 
 def _facts(count: int, seconds: float, replaced: bool) -> str:
