@@ -4,6 +4,8 @@ from typing import Protocol
 
 from longline.guard.findings import Finding
 from longline.guard.state import State
+from longline.guard.values import COMPUTED
+from longline.shell.budget import MAX_BYTES, Budget
 
 
 class Engine(Protocol):
@@ -11,6 +13,7 @@ class Engine(Protocol):
 
     elevates: bool
     understood: bool
+    budget: Budget
 
     def run(self, call: "Call") -> None: ...
 
@@ -55,6 +58,13 @@ class Call:
             inner.wrappers, inner.assigns = (*self.wrappers, self.program), self.assigns
         self.engine.run(inner)
         self.output = inner.output
+
+    def read_stdin(self) -> str | None:
+        """For a rule that goes through the whole input. Bulk data is allowed, but is not looked into."""
+        if self.stdin is not None and len(self.stdin) > MAX_BYTES:
+            return COMPUTED
+        self.engine.budget.spend(len(self.stdin or ""))
+        return self.stdin
 
     def shell(self, source: str, state: State | None = None) -> None:
         """Judges shell code that this program runs."""

@@ -8,9 +8,22 @@ from longline.guard.call import Call
 from longline.guard.environment import is_harmless
 from longline.guard.expansion import Expander, hides_code
 from longline.guard.findings import READ, Finding
+from longline.guard.redirects import judge_redirect
 from longline.guard.rules import rule_for
 from longline.guard.state import State
-from longline.guard.values import COMPUTED, DOUBT, PLAIN, SPLIT, UNSET, display, is_certain, is_literal, likely
+from longline.guard.values import (
+    COMPUTED,
+    DOUBT,
+    PIPE,
+    PLAIN,
+    SPLIT,
+    UNSET,
+    display,
+    is_certain,
+    is_literal,
+    likely,
+    without_markers,
+)
 from longline.guard.verdict import Invocation, Risk, Scope, Verdict
 from longline.shell.budget import Budget
 from longline.shell.parser import Parser
@@ -26,7 +39,7 @@ _GUARDING_TESTS = frozenset({"-n", "-z", "-d", "-e", "-f"})
 def classify(command: str, scope: Scope = _NO_SCOPE) -> Verdict:
     """Raises CommandRefused, and nothing else, when the command is past a limit of `shell.budget`."""
     walk = _Walk(Budget(command))
-    walk.script(command, State(scope), scope.stdin, command)
+    walk.script(without_markers(command), State(scope), scope.stdin and without_markers(scope.stdin), command)
     return walk.verdict()
 
 
@@ -36,7 +49,7 @@ class _Walk:
     def __init__(self, budget: Budget) -> None:
         self.elevates = False
         self.understood = True
-        self._budget = budget
+        self.budget = budget
         self._expander = Expander(budget, self._substitute, self.assign, self._distrust)
         self._worst = Finding(Risk.READ, "read", "every command in it only reads")
         self._worst_fragment = ""
@@ -69,11 +82,11 @@ class _Walk:
 
     def script(self, source: str, state: State, stdin: str | None, fragment: str) -> str | None:
         self._fragment = fragment
-        self._budget.spend(len(source))
+        self.budget.spend(len(source))
         if not is_certain(source) or "\0" in source:
             self._distrust()
             source = source.replace("\0", "").replace(DOUBT, "").replace(SPLIT, "")
-        parser = Parser(source, self._budget)
+        parser = Parser(source, self.budget)
         outputs: list[str | None] = []
         while True:
             start = parser.at
@@ -91,11 +104,11 @@ class _Walk:
     def _salvage(self, source: str, state: State) -> None:
         """Another shell may accept what bash would not, so each scrap that reads as a command is still judged."""
         for scrap in re.split(r"[\n;|()`]|&(?![>0-9-])", source):
-            self._budget.spend(len(scrap))
+            self.budget.spend(len(scrap))
             scrap = re.sub(r"^(\s*+(if|then|elif|else|while|until|do|[{!])(?=\s))++", "", scrap)
             for attempt in (scrap, re.sub("['\"]", "", scrap)):
                 try:
-                    node = Parser(attempt, self._budget).script()
+                    node = Parser(attempt, self.budget).script()
                 except ShellSyntaxError:
                     continue
                 self._walk(node, state, None)
@@ -104,14 +117,15 @@ class _Walk:
     # Compound commands
 
     def _walk(self, node: Node, state: State, stdin: str | None) -> str | None:
-        self._budget.spend(len(state.variables) + len(state.functions))
+        self.budget.spend(len(state.variables) + len(state.functions))
         if isinstance(node, Simple):
             return self._simple(node, state, stdin)
-        with self._budget:
+        with self.budget:
             if isinstance(node, Series):
                 return self._series(node, state, stdin)
             if isinstance(node, Redirected):
-                return self._walk(node.body, state, self._redirect(node.redirects, state, stdin, node.text))
+                output = self._walk(node.body, state, self._redirect(node.redirects, state, stdin, node.text, None))
+                return None if _diverts_output(node.redirects) else output
             if isinstance(node, For):
                 self._for(node, state, stdin)
             elif isinstance(node, Test):
@@ -176,10 +190,9 @@ class _Walk:
     def _define(self, node: Function, state: State) -> None:
         """A function may be called later in the session, so its body is judged now, for any arguments."""
         state.functions[node.name] = node
-        anywhere = state.copy()
-        anywhere.trusts_variables = True
-        anywhere.variables = {name: DOUBT + value for name, value in state.variables.items()}
-        self._call_function(node, None, anywhere, None)
+        self._call_function(node, None, state.later(), None)
+        if rule_for(node.name):
+            self._note(findings.SHADOWING, node.text)
 
     def _call_function(self, node: Function, arguments: list[str] | None, state: State, stdin: str | None) -> None:
         if node.name in self._calling:
@@ -194,7 +207,7 @@ class _Walk:
 
     def _substitute(self, body: Node, state: State) -> str | None:
         fragment = self._fragment
-        with self._budget:
+        with self.budget:
             output = self._walk(body, state.copy(), None)
         self._fragment = fragment
         return output
@@ -207,21 +220,32 @@ class _Walk:
         if hides_code(value) or hides_code(name):
             self._distrust()
         state.variables[name] = value
+        if exported:
+            state.exported |= {name}
 
     def _simple(self, node: Simple, state: State, stdin: str | None) -> str | None:
         self._fragment = node.text
         self._expander.process_output = None
         argv = self._expander.fields(node.words, state)
-        if "/dev/fd/63" in argv[1:2] and stdin is None:
-            stdin = self._expander.process_output or COMPUTED
+        piped = self._expander.process_output
         if node.redirects:
-            silent = not argv or argv in ([":"], ["true"], ["echo"], ["echo", "-n"], ["cat", "/dev/null"])
-            silent = silent or argv[1:] in ([""], ["-n", ""], ["/dev/zero"], ["/dev/urandom"])
-            stdin = self._redirect(node.redirects, state, stdin, node.text, silent)
-        if node.assignments:
-            for_one_command = bool(argv) and not node.declares
-            state = state.copy() if for_one_command else state
-            self._assignments(node, state, exported=for_one_command or "export" in argv[:1] or "-x" in argv)
+            stdin = self._redirect(node.redirects, state, stdin, node.text, argv)
+        if PIPE in argv:  # As in `bash <(...)`, where the pipe stands in for stdin.
+            stdin = piped if piped and stdin is None and argv.count(PIPE) == 1 else COMPUTED
+        if not node.assignments or not argv or node.declares:
+            self._assignments(node, state, exported="export" in argv[:1] or "-x" in argv)
+            return self._start(node, argv, state, stdin)
+        before, exported = state.variables.copy(), state.exported
+        self._assignments(node, state, exported=True)
+        output = self._start(node, argv, state, stdin)
+        for name in {assignment.name for assignment in node.assignments}:  # They last for this command only.
+            state.variables.pop(name, None)
+            if name in before:
+                state.variables[name] = before[name]
+        state.exported = exported
+        return output
+
+    def _start(self, node: Simple, argv: list[str], state: State, stdin: str | None) -> str | None:
         if not argv:
             return None
         if argv[0] in ("[", "test"):
@@ -229,7 +253,7 @@ class _Walk:
         call = Call(self, argv, state, stdin, node.text)
         call.assigns = tuple(assignment.name for assignment in node.assignments)
         self.run(call, node.words[0].text)
-        return None if node.redirects and _diverts_output(node.redirects) else call.output
+        return None if _diverts_output(node.redirects) else call.output
 
     def _assignments(self, node: Simple, state: State, exported: bool) -> None:
         for assignment in node.assignments:
@@ -240,24 +264,29 @@ class _Walk:
             self.assign(assignment.name, value or UNSET, state, exported)
 
     def run(self, call: Call, written: str = "") -> None:
-        self._budget.spend(len(call.args) * 8)
+        self.budget.spend(sum(map(len, call.args)) + 8 * len(call.args))
         path = call.path
         if not is_literal(path) or (path != "[" and ("*" in path or "?" in path or "[" in path)):
             self._distrust()
             self._record(call, None, written or display(path))
             argv = [likely(path), *call.args] if likely(path) else call.args
             if argv and argv[0] != path and not is_certain(path):
-                with self._budget:
+                with self.budget:
                     call.run(argv, call.state)
             return
         function = None if call.wrappers else call.state.functions.get(path)
         if function:
             self._call_function(function, call.args, call.state, call.stdin)
-        directory = paths.resolve(path, call.state.cwd).rpartition("/")[0] if "/" in path else None
+        directory = path.rpartition("/")[0] if "/" in path else None
         trusted = directory is None or directory in paths.SYSTEM_PROGRAM_DIRECTORIES or directory == "/etc/init.d"
         finding = self._apply_rule(call, directory, READ if function else findings.NO_RULE)
-        if not trusted and (finding.risk is Risk.READ or finding is findings.POWER):
-            finding = findings.ODD_PATH  # An application's own bin/shutdown does not stop the host.
+        if function or not trusted:
+            call.output = None
+        if not trusted:
+            # An application's own bin/shutdown does not stop the host.
+            foreign = paths.resolve(directory or "/", call.state.cwd) not in paths.SYSTEM_PROGRAM_DIRECTORIES
+            if finding.risk is Risk.READ or (finding is findings.POWER and foreign):
+                finding = findings.ODD_PATH
         if finding.risk > self._worst.risk:
             reason = finding.reason or _REASONS[finding.risk].format(call.program)
             self._note(finding._replace(rule=finding.rule or call.program, reason=reason), call.text)
@@ -270,7 +299,7 @@ class _Walk:
         rule = rule_for("service" if directory == "/etc/init.d" else call.program)
         if rule is None:
             return otherwise
-        with self._budget:
+        with self.budget:
             finding = rule(call)
         return READ if call.args in (["--help"], ["--version"]) else finding
 
@@ -280,35 +309,25 @@ class _Walk:
         self._invocations[invocation] = None
 
     def _redirect(
-        self, redirects: list[Redirect], state: State, stdin: str | None, text: str, silent: bool = False
+        self, redirects: list[Redirect], state: State, stdin: str | None, text: str, argv: list[str] | None
     ) -> str | None:
         """Judges the redirections, and returns what the command now reads."""
         for redirect in redirects:
             self._fragment = text
-            operator = redirect.operator
             target = self._expander.string(redirect.target.parts, state)
             if redirect.descriptor.startswith("{"):
                 self.assign(redirect.descriptor[1:-1], PLAIN, state)
-            if operator[0] == "<" and redirect.descriptor in ("", "0"):
-                known = {"/dev/null": None, "/dev/fd/63": self._expander.process_output or COMPUTED}
-                stdin = target if operator.startswith("<<") else known.get(target, COMPUTED)
-            if ">" not in operator or (operator == ">&" and re.fullmatch(r"[0-9]*+-?", target)):
-                continue
-            empties = silent and ">>" not in operator and operator != "<>"
-            finding = (paths.wiping if empties else paths.overwriting)(target, state.cwd)
-            if finding is READ:
-                continue
-            if target.startswith(("/dev/tcp/", "/dev/udp/")):
-                probe = silent and ".." not in target and is_certain(target)
-                self._note(READ if probe else Finding(Risk.UNKNOWN, "redirect", "it sends data to a socket"), text)
-            else:
-                self._redirects_to_file = True
-                self._note(finding if finding.rule else findings.REDIRECT, text)
+            if redirect.operator[0] == "<" and redirect.descriptor in ("", "0"):
+                known = {"/dev/null": None, PIPE: self._expander.process_output or COMPUTED}
+                stdin = target if redirect.operator.startswith("<<") else known.get(target, COMPUTED)
+            finding = judge_redirect(redirect, target, argv, state.cwd)
+            self._redirects_to_file |= finding.risk >= Risk.WRITE
+            self._note(finding, text)
         return stdin
 
 
 def _diverts_output(redirects: list[Redirect]) -> bool:
-    return any(">" in redirect.operator and redirect.target.text != "/dev/null" for redirect in redirects)
+    return any(">" in r.operator and (r.descriptor, r.target.text) != ("2", "/dev/null") for r in redirects)
 
 
 def _trust_tested(words: list[str], state: State) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from longline.guard.state import State
-from longline.guard.values import COMPUTED, DOUBT, PLAIN, SPLIT, UNSET, is_certain, is_literal, likely
+from longline.guard.values import COMPUTED, DOUBT, PIPE, PLAIN, SPLIT, UNSET, is_certain, is_literal, likely
 from longline.shell.budget import Budget
 from longline.shell.syntax import Arithmetic, Node, Parameter, Part, Substitution, Text, Word
 
@@ -79,7 +79,8 @@ class Expander:
                 if bare_start and isinstance(first, Text):
                     field = _expand_tilde(field, state)
                 if field or any(quoted):
-                    fields.append(DOUBT + field if bare_start and _LEADING_GLOB.match(field) else field)
+                    globs = bare_start or (field.startswith("-") and not all(quoted))
+                    fields.append(DOUBT + field if globs and _LEADING_GLOB.match(field) else field)
         return fields
 
     def _braces(self, text: str) -> list[str]:
@@ -110,7 +111,7 @@ class Expander:
         output = self._substitute(part.body, state)
         if part.process:
             self.process_output = output
-            return "/dev/fd/63"
+            return PIPE
         return COMPUTED if output is None else output.rstrip("\n")
 
     def _parameter(self, part: Parameter, state: State) -> str:
@@ -134,7 +135,7 @@ class Expander:
                 self._assign(part.name, value, state)
             return value
         if operator == "+":
-            return DOUBT + ("" if missing else operand)
+            return DOUBT + operand
         if (operator == "@" and operand == "P") or operand.endswith("]@P"):
             self._distrust()
         if value == UNSET or part.name == "#":

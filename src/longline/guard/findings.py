@@ -40,8 +40,10 @@ COMPUTED_OPTION = Finding(
 ENVIRONMENT = Finding(
     Risk.UNKNOWN, "environment", "it sets a variable that may change what programs do", "Leave the assignment out."
 )
+SHADOWING = Finding(Risk.UNKNOWN, "function", "it redefines a known program", "Give the function another name.")
 UNPARSED = Finding(Risk.UNKNOWN, "syntax", "it can't be read as shell", "Check the quotes and brackets.")
 REDIRECT = Finding(Risk.WRITE, "redirect", "it redirects output to a file", "Leave the redirection out.")
+SOCKET = Finding(Risk.UNKNOWN, "redirect", "it sends data to a socket")
 PIPED_SCRIPT = Finding(Risk.WRITE, "downloaded-script", "it runs a script straight from the network")
 
 _NARROW = "Name the files or the subdirectory that you mean."
@@ -51,7 +53,7 @@ REMOVE_SYSTEM = _catastrophe("remove-system-directory", "it removes a directory 
 CRITICAL_FILE = _catastrophe(
     "critical-file",
     "it removes or empties a file that is needed to boot or to log in",
-    "Edit the file instead, with ssh_edit_file, which can be undone.",
+    "Edit the file with ssh_edit_file, which can be undone. Remove old kernels with the package manager.",
 )
 PERMISSIONS = _catastrophe("recursive-permissions", "it changes the owner or mode of a whole system tree", _NARROW)
 BLOCK_DEVICE = _catastrophe("block-device", "it overwrites, formats or repartitions a device")

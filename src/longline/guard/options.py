@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from longline.guard.values import DOUBT, SPLIT, could_be_option
+from longline.guard.values import DOUBT, SPLIT, could_be_option, may_be_several
 
 
 @cache
@@ -43,7 +43,7 @@ class Options:
             name, value = self._long(arg) if whole or arg[1] == "-" else self._cluster(arg, names(attached))
             if value is None and name in self._values:
                 value = next(rest, "")
-                self.uncertain = self.uncertain or SPLIT in value
+                self.uncertain = self.uncertain or may_be_several(value)
             self.given.setdefault(name, []).append(value or "")
         self.operands += rest
 
@@ -68,7 +68,7 @@ class Options:
             return False
         if self.has(listing):
             return True
-        longs = [name for name in self.given if name.startswith("--") and name not in self._values]
+        longs = [name for name in self.given if name.startswith("--") and name != "--" and name not in self._values]
         return any(
             listed.startswith(name) or (listed[-1] == "*" and name.startswith(listed[:-1]))
             for name in longs

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from longline.guard import findings
 from longline.guard.findings import READ, WRITE, Finding
 from longline.guard.options import names
-from longline.guard.values import COMPUTED, UNSET, is_literal, likely
+from longline.guard.values import COMPUTED, UNSET, likely
 from longline.guard.verdict import Verdict
 
 _TOP_LEVEL = "bin boot dev etc home lib lib32 lib64 libx32 opt proc root run sbin srv sys usr var"
@@ -34,7 +34,7 @@ SYSTEM_PROGRAM_DIRECTORIES = names(
 )
 _KERNEL_TRIGGERS = frozenset({"/proc/sysrq-trigger", "/proc/kcore", "/sys/power/state"})
 _BOOT_IMAGE = r"/boot/(vmlinu[xz]|initrd|initramfs)(?!.*\.(old|bak|old-dkms)$).*"
-_SINKS = re.compile(r"/dev/(null|zero|full|stdout|stderr|tty|fd/[0-9]+)|/proc/self/fd/[12]")
+_SINKS = re.compile(r"/dev/(null|zero|full|stdout|stderr|tty|fd/[12])|/proc/self/fd/[12]")
 # Everything else under /dev is taken for a disk.
 _HARMLESS_DEVICES = (
     r"/dev/((shm|pts|mqueue|hugepages|tcp|udp|fd|serial)(/.*)?|(tty|cu\.|n?st[0-9]|lp[0-9]).*"
@@ -66,9 +66,9 @@ def resolve(path: str, cwd: str | None) -> str:
     return path[1:] if path.startswith("//") else path
 
 
-def is_sink(path: str, cwd: str | None) -> bool:
+def is_sink(path: str) -> bool:
     """Whether writing there surely changes nothing."""
-    return is_literal(path) and _SINKS.fullmatch(resolve(path, cwd)) is not None
+    return _SINKS.fullmatch(path) is not None
 
 
 def is_device(path: str, cwd: str | None) -> bool:
@@ -78,7 +78,7 @@ def is_device(path: str, cwd: str | None) -> bool:
 
 def overwriting(path: str, cwd: str | None) -> Finding:
     """Writing to a path, with content that may be sensible."""
-    if is_sink(path, cwd):
+    if is_sink(path):
         return READ
     if is_device(path, cwd):
         return findings.BLOCK_DEVICE
@@ -124,10 +124,7 @@ def tree(place: str, home: str | None) -> Finding | None:
 
 
 def _is_critical_file(place: str) -> bool:
-    if _matches(place, CRITICAL_FILES):
-        return True
-    # One old kernel, named by its version, is housekeeping. All of them, or the running one, is not.
-    return place.startswith("/boot/") and bool(re.fullmatch(_BOOT_IMAGE, place)) and not re.search(r"-[0-9]", place)
+    return _matches(place, CRITICAL_FILES) or (place.startswith("/boot/") and bool(re.fullmatch(_BOOT_IMAGE, place)))
 
 
 def _matches(pattern: str, places: frozenset[str]) -> bool:

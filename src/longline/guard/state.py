@@ -9,7 +9,7 @@ _ALWAYS_PLAIN = names("? $ ! # RANDOM SECONDS UID EUID PPID LINENO BASHPID HOSTN
 
 
 class State:
-    __slots__ = ("arguments", "cwd", "functions", "home", "trusts_variables", "user", "variables")
+    __slots__ = ("arguments", "cwd", "exported", "functions", "home", "trusts_variables", "user", "variables")
 
     def __init__(self, scope: Scope) -> None:
         self.user = scope.user or "$USER"
@@ -18,6 +18,7 @@ class State:
         if self.cwd and self.cwd.partition("/")[0] == "~":
             self.cwd = self.home + self.cwd[1:]
         self.variables = {name: COMPUTED if value is None else value for name, value in scope.variables.items()}
+        self.exported = frozenset(scope.variables)
         self.arguments: list[str] | None = []  # $1 and on; None if they are not known
         self.functions: dict[str, Function] = {}
         self.trusts_variables = False  # after `set -u` or `source`, a variable never seen is not taken for empty
@@ -26,8 +27,22 @@ class State:
         twin = State.__new__(State)
         twin.user, twin.home, twin.cwd, twin.arguments = self.user, self.home, self.cwd, self.arguments
         twin.variables, twin.functions = self.variables.copy(), self.functions.copy()
-        twin.trusts_variables = self.trusts_variables
+        twin.trusts_variables, twin.exported = self.trusts_variables, self.exported
         return twin
+
+    def child(self) -> "State":
+        """A new shell, which sees only the variables that were exported."""
+        child = self.copy()
+        child.variables = {name: value for name, value in self.variables.items() if name in self.exported}
+        child.functions, child.arguments = {}, []
+        return child
+
+    def later(self) -> "State":
+        """The shell when a function or a trap finally runs, by which time any variable may have been set."""
+        later = self.copy()
+        later.variables = {name: DOUBT + value.lstrip(DOUBT) for name, value in self.variables.items()}
+        later.trusts_variables = True
+        return later
 
     def lookup(self, name: str) -> str:
         if name in self.variables:
@@ -40,6 +55,8 @@ class State:
             chosen = self.arguments if name in "@*" else self.arguments[int(name) - 1 : int(name)]
             if chosen:
                 return " ".join(chosen)
+        if name == "IFS":
+            return " "
         known = {"HOME": self.home, "USER": self.user, "LOGNAME": self.user, "PWD": self.cwd or "./" + COMPUTED}
         return known.get(name, COMPUTED if self.trusts_variables else UNSET)
 

@@ -1,7 +1,6 @@
-"""Expanded words are plain strings, in which private-use characters stand for what only the host knows.
+"""Expanded words are plain strings, in which private-use characters stand for what only the host knows."""
 
-A command that holds these characters itself is merely judged as less certain than it is.
-"""
+import re
 
 COMPUTED = "\ue000"  # any text
 UNSET = "\ue001"  # a variable that may well be unset: empty when looking for harm, any text when proving a read
@@ -10,8 +9,14 @@ DOUBT = "\ue003"  # takes no room: what follows is likely, but a branch or a glo
 SPLIT = "\ue004"  # takes no room: more words, of any text, may begin here
 FOUND = COMPUTED + DOUBT * 2  # after a directory: each and every thing in it, as `find` yields them
 DOWNLOAD = COMPUTED * 2 + DOUBT  # any text, fetched from the network
+PIPE = "/dev/fd/63"  # what `<(...)` expands to
 
 _DISPLAY = str.maketrans({COMPUTED: "…", UNSET: "…", PLAIN: "…", DOUBT: None, SPLIT: None})
+
+
+def without_markers(text: str) -> str:
+    """Text from outside that holds these characters itself is merely judged as less certain than it is."""
+    return text if text.isascii() else re.sub("[\ue000-\ue01f]", COMPUTED, text)
 
 
 def is_certain(value: str) -> bool:
@@ -29,6 +34,11 @@ def could_be_option(value: str) -> bool:
     if SPLIT in value or value[0] in (COMPUTED, UNSET, DOUBT):
         return True
     return value[0] == "-" and not is_certain(value.partition("=")[0])
+
+
+def may_be_several(value: str) -> bool:
+    """Whether the value of an option could spill over into further options."""
+    return SPLIT in value or (value.startswith(DOUBT) and value.endswith("*"))
 
 
 def likely(value: str) -> str:

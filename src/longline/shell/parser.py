@@ -25,7 +25,7 @@ _KEYWORD = re.compile(
     r"(?=[ \t\n;&|<>()]|\\\n\s|\Z)"
 )
 _REDIRECT = re.compile(r"([0-9]{1,9}|\{\w{1,64}\})?(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|(&>>?)")
-_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(\[[^] \t\n;&|]*+\])?(\+?)=")
+_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(\[[^] \t\n;&|]{0,200}+\])?(\+?)=")
 _EMPTY_PARENTHESES = re.compile(r"\([ \t]*+\)")
 _TIME_OPTIONS = re.compile(r"(?:[ \t]++-p(?!\S))?(?:[ \t]++--(?!\S))?")
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})

@@ -8,10 +8,21 @@ from longline.guard.expansion import hides_code
 from longline.guard.findings import COMPUTED_CODE, COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options, names
 from longline.guard.rules.kinds import OPAQUE, Flags, Table
-from longline.guard.values import COMPUTED, DOUBT, PLAIN, SPLIT, UNSET, could_be_option, is_certain, is_literal, likely
+from longline.guard.values import (
+    COMPUTED,
+    DOUBT,
+    PIPE,
+    PLAIN,
+    SPLIT,
+    UNSET,
+    could_be_option,
+    is_certain,
+    is_literal,
+    likely,
+)
 from longline.shell.words import decode_escapes
 
-_STDIN = ("-", "/dev/stdin", "/dev/fd/63")
+_STDIN = ("-", "/dev/stdin", PIPE)
 
 
 def _cd(call: Call) -> Finding:
@@ -68,14 +79,15 @@ def _unset(call: Call) -> Finding:
 def _read(call: Call) -> Finding:
     values = "-a -d -i -n -N -p -t -u" if call.program == "read" else "-d -n -O -s -u -C -c"
     options = Options(call.args, values)
+    whole_line = len(options.operands) == 1 and options.given.keys() <= {"-r"}
     for name in options.operands + options.all("-a") or ["REPLY"]:
-        call.engine.assign(name, _line_of(call.stdin) if len(options.operands) == 1 else COMPUTED, call.state)
+        call.engine.assign(name, _line_of(call.stdin) if whole_line else COMPUTED, call.state)
     return UNKNOWN if options.has("-C") else READ
 
 
 def _line_of(text: str | None) -> str:
-    line = (text or "").removesuffix("\n")
-    return line if line and "\n" not in line else COMPUTED
+    line = re.fullmatch(r"([^\s\\]{1,4096}+)\n?", text or "")
+    return line[1] if line else COMPUTED
 
 
 def _getopts(call: Call) -> Finding:
@@ -115,10 +127,7 @@ def _trap(call: Call) -> Finding:
     operands = Options(call.args, in_order=True).operands
     if len(operands) < 2 or operands[0] in ("-", ""):
         return READ
-    later = call.state.copy()
-    later.trusts_variables = True
-    later.variables = {name: DOUBT + value for name, value in later.variables.items()}
-    call.shell(operands[0], later)
+    call.shell(operands[0], call.state.later())
     return READ
 
 
@@ -229,6 +238,7 @@ RULES: Table = {
     "date": _date,
     "mktemp": _mktemp,
     "history": Flags(write="-c -d -w -a"),
+    "jobs": Flags(unknown="-x"),
     "hash": Flags(unknown="-p"),
     "compgen": Flags(unknown="-C -F -W"),
     "enable bind fc": OPAQUE,

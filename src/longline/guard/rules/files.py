@@ -1,6 +1,5 @@
 """Programs that remove, overwrite or hand over files: the path decides how grave that is."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -10,13 +9,11 @@ from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Findi
 from longline.guard.options import Options, names
 from longline.guard.rules.kinds import Flags, Table
 from longline.guard.rules.wrappers import fill
-from longline.guard.values import COMPUTED, FOUND, SPLIT, could_be_option, is_certain, likely
+from longline.guard.values import COMPUTED, DOUBT, FOUND, SPLIT, could_be_option, is_certain, likely, may_be_several
 
 
 def _removal(call: Call, path: str, recursive: bool = True) -> Finding:
-    if path.endswith(FOUND):
-        path, recursive = path.removesuffix(FOUND), True
-    return paths.removing(path, call.state.cwd, call.state.home, recursive)
+    return paths.removing(path.replace(FOUND, ""), call.state.cwd, call.state.home, recursive or FOUND in path)
 
 
 def _rm(call: Call) -> Finding:
@@ -60,7 +57,7 @@ def _link(call: Call) -> Finding:
 def _tee(call: Call) -> Finding:
     options = Options(call.args)
     call.output = call.stdin
-    empties = not options.has("-a --append") and call.stdin is not None and not call.stdin.strip()
+    empties = not options.has("-a --append") and call.stdin in ("", "\n")
     return worst(*((paths.wiping if empties else paths.overwriting)(path, call.state.cwd) for path in options.operands))
 
 
@@ -81,8 +78,8 @@ def _permissions(call: Call) -> Finding:
         return findings.PERMISSIONS
     recursive = options.may_have("-R --recursive")
     for path in options.operands:
-        place = paths.resolve(path.removesuffix(FOUND), call.state.cwd)
-        sweeping = recursive or path.endswith(FOUND) or place == "/*"
+        place = paths.resolve(path.replace(FOUND, ""), call.state.cwd)
+        sweeping = recursive or FOUND in path or place == "/*"
         if sweeping and paths.tree(place, call.state.home) and not place.startswith("/usr/local"):
             return paths.blame_variable(findings.PERMISSIONS, path)
         if place == "/" and call.program == "chmod" and re.fullmatch(r"[0-7]?[0-7]{2}[0246]|\w*-\w*x", call.args[0]):
@@ -105,22 +102,24 @@ def _find(call: Call) -> Finding:
     end = next((at for at in range(start, len(args)) if args[at][:1] in ("-", "(", "!")), len(args))
     roots = args[start:end] or ["."]
     found = [COMPUTED_OPTION if any(map(could_be_option, roots)) else READ]
-    narrowed, negated, prints_paths = False, False, True
+    narrowed, negated, prints_paths, name = False, False, True, ""
     rest = iter(args[end:])
     for arg in rest:
         if arg in names(_FIND_VALUES):
             value = next(rest, "")
             narrowed |= arg in names(_FIND_NARROWS) and value != "*" and not negated
             prints_paths &= arg != "-printf"
-            found.append(COMPUTED_OPTION if SPLIT in value else READ)
+            name = value if arg == "-name" and not negated else name
+            found.append(COMPUTED_OPTION if may_be_several(value) else READ)
         elif arg in _FIND_RUNS:
             argv = _until_terminator(rest)
             prints_paths = False
             found.append(COMPUTED_OPTION if any(SPLIT in word for word in argv) else READ)
-            for item in _found(call, roots, narrowed, args) if argv else []:
+            removes = bool({"rm", "/bin/rm", "unlink", "shred"}.intersection(argv))
+            for item in _found(call, roots, narrowed, name, removes) if argv else []:
                 call.run(fill(argv, "{}", item))
         elif likely(arg) == "-delete":
-            found += [WRITE, *(_removal(call, item) for item in _found(call, roots, narrowed, args))]
+            found += [WRITE, *(_removal(call, item) for item in _found(call, roots, narrowed, name))]
         elif likely(arg).startswith(("-fprint", "-fls")):
             found.append(paths.overwriting(next(rest, ""), call.state.cwd))
         elif could_be_option(arg):
@@ -128,7 +127,7 @@ def _find(call: Call) -> Finding:
         narrowed |= arg in ("-empty", "-nouser", "-nogroup")
         prints_paths &= arg != "-ls"
         negated = arg in ("!", "-not")
-    call.output = "\n".join(_found(call, roots, narrowed, args)) + "\n" if prints_paths else None
+    call.output = "\n".join(_found(call, roots, narrowed, name)) + "\n" if prints_paths else None
     return worst(*found)
 
 
@@ -141,19 +140,16 @@ def _until_terminator(rest: Iterator[str]) -> list[str]:
     return argv
 
 
-def _found(call: Call, roots: list[str], narrowed: bool, args: list[str]) -> list[str]:
-    """What `find` yields under each root. Any search from / counts as all of it, as one slip in a test would."""
-    name = args[args.index("-name") + 1 :][:1] if "-name" in args else []
+def _found(call: Call, roots: list[str], narrowed: bool, name: str, removes: bool = True) -> list[str]:
+    """What `find` yields under each root. Deleting from / counts as deleting all of it, as one slip in a test would."""
     items = []
-    for root in roots[:16]:
-        place = paths.resolve(root, call.state.cwd)
-        if not narrowed or place in ("/", "/*"):
+    for root in roots:
+        call.engine.budget.spend(len(root))
+        if not narrowed or (removes and paths.resolve(root, call.state.cwd) in ("/", "/*")):
             items.append(root + "/" + FOUND)
-        elif name and re.fullmatch(r"\w++", name[0]) and not re.search(r"\s", root):
-            items.append(posixpath.join(root, name[0]))
         else:
-            items.append(root + "/" + COMPUTED)
-    return items + [COMPUTED] * (len(roots) > 16)
+            items.append(root + "/" + (DOUBT + name if re.fullmatch(r"\w{1,64}", name) else COMPUTED))
+    return items
 
 
 def _rsync(call: Call) -> Finding:

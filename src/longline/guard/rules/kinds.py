@@ -10,6 +10,11 @@ from longline.guard.values import is_literal
 
 Table = dict[str, Rule]  # Each key lists the programs, or the verbs, that share a rule.
 
+_IDLE_OPTIONS = """-v -V -h -n -e -l -a -s -p -t -4 -6 --help --version --verbose --all --failed --user --json
+    --no-pager --no-legend --plain --static --status-all"""
+# These print help, and do nothing, when `--help` follows any verb.
+_HELPFUL = "git docker podman kubectl helm systemctl apt apt-get dnf yum pip npm terraform"
+
 
 class Always(NamedTuple):
     finding: Finding
@@ -85,41 +90,44 @@ class Verbs(NamedTuple):
 
     def __call__(self, call: Call) -> Finding:
         args = call.args
-        anywhere = Options(args, self.values, whole=self.whole) if self.write_flags or self.unknown_flags else None
         finding = self._by_verb(call)
         call.args = args
-        if anywhere and finding.risk < WRITE.risk:
-            if anywhere.may_have(self.write_flags):
-                return WRITE
-            if anywhere.may_have(self.unknown_flags):
-                return UNKNOWN
-            if anywhere.uncertain and finding is READ:
-                return COMPUTED_OPTION
-        return finding
+        if finding.risk >= WRITE.risk or not (self.write_flags or self.unknown_flags):
+            return finding
+        anywhere = Options(args, whole=self.whole)
+        if anywhere.may_have(self.write_flags):
+            return WRITE
+        if anywhere.may_have(self.unknown_flags):
+            return UNKNOWN
+        return COMPUTED_OPTION if anywhere.uncertain and Options(args, self.values).uncertain else finding
 
     def _by_verb(self, call: Call) -> Finding:
-        options = Options(call.args, self.values, in_order=True, whole=self.whole)
+        options = first = Options(call.args, self.values, in_order=True, whole=self.whole)
         for _ in range(self.skip):
             options = Options(options.operands[1:], self.values, in_order=True, whole=self.whole)
         if not options.operands:
-            return COMPUTED_OPTION if options.uncertain and self.bare is READ else self.bare
+            # With no verb, many tools take one from stdin, or from an option.
+            idle = call.stdin is None and first.only(_IDLE_OPTIONS) and options.only(_IDLE_OPTIONS)
+            return UNKNOWN if self.bare is READ and not idle else self.bare
         verb, *call.args = options.operands
         if not is_literal(verb):
             return COMPUTED_OPTION
-        if call.args == ["--help"] and not self.skip:
+        if call.args == ["--help"] and call.program in names(_HELPFUL):
             return READ
         rule = next((rule for listing, rule in (self.verbs or {}).items() if is_listed(verb, listing)), None)
         if rule:
             finding = rule(call)
-        elif is_listed(verb, self.read) or verb in ("help", "version"):
+        elif (
+            is_listed(verb, self.read) or verb == "help" or (verb == "version" and not self.skip and _no_operand(call))
+        ):
             finding = READ
         else:
             finding = UNKNOWN if is_listed(verb, self.unknown) else self.other
-        return COMPUTED_OPTION if options.uncertain and finding is READ else finding
+        return COMPUTED_OPTION if (first.uncertain or options.uncertain) and finding is READ else finding
 
 
 class Words(NamedTuple):
-    """A program whose verb may stand anywhere among its operands. The first that is listed decides."""
+    """A program whose verb may stand anywhere among its operands. Any word in `write` makes it a write."""
 
     read: str = ""
     write: str = ""
@@ -128,19 +136,19 @@ class Words(NamedTuple):
 
     def __call__(self, call: Call) -> Finding:
         options = Options(call.args, self.values)
-        for word in options.operands:
-            if not is_literal(word):
-                break
-            if is_listed(word, self.write):
-                return WRITE
-            if is_listed(word, self.read):
-                return READ
-        return COMPUTED_OPTION if options.uncertain and self.other is READ else self.other
+        if any(is_listed(word, self.write) for word in options.operands):
+            return WRITE
+        finding = READ if any(is_listed(word, self.read) for word in options.operands[:5]) else self.other
+        return COMPUTED_OPTION if options.uncertain and finding is READ else finding
 
 
 def is_listed(word: str, listing: str) -> bool:
     listed = names(listing)
     return word in listed or ("*" in listing and any(n[-1] == "*" and word.startswith(n[:-1]) for n in listed))
+
+
+def _no_operand(call: Call) -> bool:
+    return not Options(call.args, "-o --output -f --format").operands
 
 
 def _count(operands: list[str]) -> int:

@@ -14,7 +14,7 @@ RULES: Table = {
     """uptime free vmstat iostat mpstat pidstat nfsiostat cifsiostat lscpu lsmem lsblk lsusb lspci lsscsi lsmod lsns
     lslocks lsipc lslogins lsfd lsirq lsinitramfs lsinitrd lsb_release modinfo findmnt findfs ipcs getconf getent groups
     users who w last lastb lastcomm finger pinky logname tty locale printenv hostid runlevel getenforce sestatus
-    getsebool matchpathcon aa-status apparmor_status ausearch aureport systemd-detect-virt systemd-cgls systemd-cgtop
+    getsebool matchpathcon aa-status apparmor_status aureport systemd-detect-virt systemd-cgls systemd-cgtop
     systemd-delta systemd-path systemd-escape virt-what acpi numastat needs-restarting sw_vers vm_stat
     system_profiler ioreg kextstat kldstat freebsd-version swapinfo gstat mdls mdfind""": READS,
     # Processes and the network
@@ -23,11 +23,11 @@ RULES: Table = {
     whois ipcalc showmount nfsstat ssh-keyscan iptables-xml pg_isready pg_lsclusters pg_controldata pg_config atq
     mailq""": READS,
     # Packages and volumes
-    """dpkg-query apt-config rpmquery repoquery checkupdates debsums pvs vgs lvs pvdisplay vgdisplay lvdisplay lvscan
+    """dpkg-query apt-config rpmquery repoquery checkupdates pvs vgs lvs pvdisplay vgdisplay lvdisplay lvscan
     dumpe2fs xfs_info""": READS,
     # The shell, and what touches nothing
     """: true false sleep usleep yes expr factor cal ncal bc clear tput whereis whatis apropos type wait exit return
-    break continue logout dirs jobs times help caller getopt uuidgen mcookie pwgen umask ulimit shopt unalias
+    break continue logout dirs times help caller getopt uuidgen mcookie pwgen umask ulimit shopt unalias
     disown""": READS,
     # Files
     """touch mkdir rmdir mkfifo mknod link rename rename.ul mmv csplit split dos2unix unix2dos mac2unix sponge chflags
@@ -35,7 +35,7 @@ RULES: Table = {
     strip ranlib mkisofs genisoimage mksquashfs mogrify trash trash-put rdiff-backup unison sftp lftp ftp ssh-copy-id
     aria2c axel yt-dlp git-lfs""": WRITES,
     # Accounts
-    """useradd userdel usermod adduser deluser groupadd groupdel groupmod addgroup delgroup gpasswd chpasswd chgpasswd
+    """useradd usermod adduser groupadd groupdel groupmod addgroup delgroup gpasswd chpasswd chgpasswd
     newusers chsh chfn pwconv grpconv smbpasswd sysadminctl pam-auth-update authconfig""": WRITES,
     # Processes, jobs and messages
     """killall skill snice renice start-stop-daemon daemonize atrm batch logger wall write mail mailx sendmail msmtp

@@ -1,6 +1,7 @@
 """Programs that run another command: the guard looks through them."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from longline.guard import paths
@@ -9,7 +10,7 @@ from longline.guard.findings import COMPUTED_OPTION, PIPED_SCRIPT, READ, UNKNOWN
 from longline.guard.options import Options
 from longline.guard.rules.kinds import Table
 from longline.guard.state import State
-from longline.guard.values import COMPUTED, DOUBT, DOWNLOAD, SPLIT, is_certain
+from longline.guard.values import COMPUTED, DOUBT, DOWNLOAD, PIPE, SPLIT, is_certain
 from longline.guard.verdict import Scope
 
 
@@ -44,6 +45,8 @@ class Wrapper(NamedTuple):
             call.engine.understood = False
             own = worst(own, COMPUTED_OPTION)
         state = call.state if self.same_shell else call.state.copy()
+        if call.program in ("sudo", "doas", "pkexec") and not options.has("-E --preserve-env"):
+            state.exported = frozenset(call.assigns)
         if directory := options.last(self.chdir):
             state.cwd = paths.resolve(directory, state.cwd)
         argv = _after_assignments(call, options.operands[self.skip :], state)
@@ -82,21 +85,13 @@ def _shell_on_stdin(call: Call, state: State) -> Finding:
     return PIPED_SCRIPT if code.startswith(DOWNLOAD) else READ
 
 
-def _child_shell(call: Call) -> State:
-    """A new shell sees a variable only if it was exported, which the guard does not track."""
-    state = call.state.copy()
-    state.variables = {name: DOUBT + value for name, value in state.variables.items()}
-    state.functions, state.arguments = {}, []
-    return state
-
-
 def _shell(call: Call) -> Finding:
     args = ["-" + arg[1:] if arg in ("+o", "+O", "+e", "+x", "+u") else arg for arg in call.args]
     options = Options(args, "-o -O --rcfile --init-file", in_order=True)
     operands = options.operands[options.operands[:1] == ["-"] :]
     if options.has("-n") and "+n" not in call.args and options.only("-n -c -v -x -e"):
         return READ
-    state = _child_shell(call)
+    state = call.state.child()
     state.trusts_variables |= "-u" in options.given and "+u" not in call.args
     # Other shells share bash's plain commands, but have their own ways to run code from a word.
     foreign = call.program in ("fish", "csh", "tcsh", "zsh") or options.has("--rcfile --init-file -a -k")
@@ -105,7 +100,7 @@ def _shell(call: Call) -> Finding:
         state.arguments = operands[2:]
         call.shell(operands[0], state)
         return PIPED_SCRIPT if operands[0].startswith(DOWNLOAD) else own
-    if operands and not options.has("-s") and operands[0] not in ("/dev/stdin", "/dev/fd/63"):
+    if operands and not options.has("-s") and operands[0] not in ("/dev/stdin", PIPE):
         return UNKNOWN
     state.arguments = operands if options.has("-s") else operands[1:]
     return worst(own, _shell_on_stdin(call, state))
@@ -119,7 +114,7 @@ def _su(call: Call) -> Finding:
         call.run(leading.operands, wrapped=True)
         return READ
     options = Options(call.args, values)
-    state = _child_shell(call)
+    state = call.state.child()
     if "-" in options.operands or options.has("-l --login"):
         state.cwd = None
     odd_shell = any(not re.fullmatch(r"(/usr)?/bin/(ba|da)?sh", shell) for shell in options.all("-s --shell"))
@@ -142,14 +137,16 @@ def _xargs(call: Call) -> Finding:
         values += " -j --jobs -S --colsep"
     options = Options(call.args, values, attached="-i -l -e", in_order=True)
     argv = options.operands or ["echo"]
-    items = _items(None if options.has("-a --arg-file") else call.stdin)
+    items = _items(None if options.has("-a --arg-file") else call.read_stdin(), options)
     if ":::" in argv:
         argv, items = argv[: argv.index(":::")] or [COMPUTED], argv[argv.index(":::") + 1 :]
     call.stdin = None
     marker = options.last("-I -J -i --replace")
     if marker is None and call.program == "parallel" and any("{}" in arg for arg in argv):
         marker = "{}"
-    runs = [[*argv, *items]] if marker is None else [fill(argv, marker or "{}", item) for item in items]
+    runs: Iterable[list[str]] = (
+        [[*argv, *items]] if marker is None else (fill(argv, marker or "{}", item) for item in items)
+    )
     for run in runs:
         if call.program == "parallel":
             call.shell(" ".join(run))
@@ -159,11 +156,15 @@ def _xargs(call: Call) -> Finding:
     return UNKNOWN if call.program == "parallel" or options.has("--process-slot-var") else READ
 
 
-def _items(text: str | None) -> list[str]:
-    items = (text or "").replace("\0", " ").split()
-    if not items or re.search(r"['\"\\]", text or ""):
+def _items(text: str | None, options: Options) -> list[str]:
+    if not text or re.search(r"['\"\\]", text) or options.has("-d --delimiter"):
         return [COMPUTED + SPLIT]
-    return [item + SPLIT if item.startswith(COMPUTED) else item for item in items]
+    if options.has("-I -i --replace"):
+        return [line.strip() for line in text.split("\n") if line.strip()]
+    items = text.replace("\0", " ").split()
+    # Without -0, a file name with a space in it becomes two arguments.
+    whole = options.has("-0 --null")
+    return [item if is_certain(item) or (whole and item[0] in "./") else item + SPLIT for item in items]
 
 
 def fill(argv: list[str], marker: str, item: str) -> list[str]:
@@ -201,7 +202,7 @@ def _ssh(call: Call) -> Finding:
 def _at(call: Call) -> Finding:
     if Options(call.args).has("-l -c -V"):
         return READ
-    return worst(WRITE, _shell_on_stdin(call, _child_shell(call)))
+    return worst(WRITE, _shell_on_stdin(call, call.state.child()))
 
 
 def _tmux(call: Call) -> Finding:

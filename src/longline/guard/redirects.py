@@ -1,0 +1,31 @@
+"""Judges one redirection, by its operator, its target and what is written."""
+
+import re
+
+from longline.guard import findings, paths
+from longline.guard.findings import READ, Finding
+from longline.guard.values import PIPE, is_certain
+from longline.shell.syntax import Redirect
+
+_SILENT: tuple[list[str], ...] = ([], [":"], ["true"], ["echo"], ["echo", "-n"], ["cat", "/dev/null"])
+_EMPTY_OR_NOISE = ([""], ["-n", ""], ["/dev/zero"], ["/dev/urandom"], ["/dev/random"])
+# One line echoed over any of these is a `>` typed for `>>`.
+_NEVER_ONE_LINE = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/fstab", "/etc/ssh/sshd_config")
+
+
+def judge_redirect(redirect: Redirect, target: str, argv: list[str] | None, cwd: str | None) -> Finding:
+    """`argv` is None for a compound command."""
+    operator = redirect.operator
+    if ">" not in operator:
+        # Opening a file as stdout would make /dev/stdout a way to write it.
+        return findings.REDIRECT if redirect.descriptor in ("1", "2") else READ
+    if (operator == ">&" and re.fullmatch(r"[0-9]*+-?", target)) or (target == PIPE and redirect.target.text[0] == ">"):
+        return READ
+    silent = argv is not None and (argv in _SILENT or argv[1:] in _EMPTY_OR_NOISE)
+    if target.startswith(("/dev/tcp/", "/dev/udp/")) and ".." not in target:
+        return READ if argv in _SILENT and is_certain(target) else findings.SOCKET
+    truncates = ">>" not in operator and operator != "<>"
+    if truncates and argv and argv[0] == "echo" and "\n" not in argv[-1] and "\\n" not in argv[-1]:
+        silent = silent or paths.resolve(target, cwd) in _NEVER_ONE_LINE
+    finding = paths.wiping(target, cwd) if truncates and silent else paths.overwriting(target, cwd)
+    return findings.REDIRECT if finding is findings.WRITE else finding
