@@ -9,6 +9,7 @@ import asyncssh
 
 from longline.config.model import Host
 from longline.core.errors import LonglineError
+from longline.ssh.direct_auth import sign_at_once
 from longline.ssh.hostkeys import Expected, HostKeys
 from longline.ssh.keyring import Keyring, Offers
 from longline.ssh.known_hosts import PublicKey
@@ -163,6 +164,13 @@ class Handshake(asyncssh.SSHClient):
 
     def begin_auth(self, username: str) -> None:
         self.authenticating = True
+        keys = self.credentials.offers.keys
+        # Only with nothing else to try: a refusal costs one more of the host's MaxAuthTries, and an agent may prompt.
+        if self.conn and len(keys) == 1 and keys[0].method == "key" and not self.host.password:
+            sign_at_once(self.conn, self._key_refused)
+
+    def _key_refused(self) -> None:
+        self.method = "none"
 
     def auth_banner_received(self, msg: str, lang: str) -> None:
         self.banner = msg
