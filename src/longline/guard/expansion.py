@@ -109,6 +109,8 @@ class Expander:
                 self._assign(name, PLAIN, state)
             return PLAIN
         output = self._substitute(part.body, state)
+        if part.process == ">":
+            return "/dev/stdout"  # What reads the other end has just been judged.
         if part.process:
             self.process_output = output
             return PIPE

@@ -4,6 +4,8 @@ from functools import cache
 
 from longline.guard.values import DOUBT, SPLIT, could_be_option, may_be_several
 
+_NO_ABBREVIATIONS = frozenset({"--", "--list"})
+
 
 @cache
 def names(listing: str) -> frozenset[str]:
@@ -68,7 +70,7 @@ class Options:
             return False
         if self.has(listing):
             return True
-        longs = [name for name in self.given if name.startswith("--") and name != "--" and name not in self._values]
+        longs = [name for name in self.given.keys() - self._values - _NO_ABBREVIATIONS if name.startswith("--")]
         return any(
             listed.startswith(name) or (listed[-1] == "*" and name.startswith(listed[:-1]))
             for name in longs

@@ -4,7 +4,7 @@ import re
 
 from longline.guard import findings, paths
 from longline.guard.findings import READ, Finding
-from longline.guard.values import PIPE, is_certain
+from longline.guard.values import is_certain
 from longline.shell.syntax import Redirect
 
 _SILENT: tuple[list[str], ...] = ([], [":"], ["true"], ["echo"], ["echo", "-n"], ["cat", "/dev/null"])
@@ -19,7 +19,7 @@ def judge_redirect(redirect: Redirect, target: str, argv: list[str] | None, cwd:
     if ">" not in operator:
         # Opening a file as stdout would make /dev/stdout a way to write it.
         return findings.REDIRECT if redirect.descriptor in ("1", "2") else READ
-    if (operator == ">&" and re.fullmatch(r"[0-9]*+-?", target)) or (target == PIPE and redirect.target.text[0] == ">"):
+    if operator == ">&" and re.fullmatch(r"[0-9]*+-?", target):
         return READ
     silent = argv is not None and (argv in _SILENT or argv[1:] in _EMPTY_OR_NOISE)
     if target.startswith(("/dev/tcp/", "/dev/udp/")) and ".." not in target:

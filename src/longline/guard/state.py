@@ -49,7 +49,7 @@ class State:
             return self.variables[name]
         if name in _ALWAYS_PLAIN:
             return PLAIN
-        if name.isdigit() or name in "@*":
+        if (name.isascii() and name.isdigit()) or name in ("@", "*"):
             if self.arguments is None or name == "0" or len(name) > 3:
                 return COMPUTED
             chosen = self.arguments if name in "@*" else self.arguments[int(name) - 1 : int(name)]

@@ -226,6 +226,8 @@ class Parser(WordReader):
         if not match:
             return None
         self.at = match.end()
+        if match[0][-1] != "&" and self._peek().isdigit() and _REDIRECT.match(self.source, self.at):
+            raise self._unexpected("a file name")
         redirect = Redirect(match[1] or "", match[2] or match[3], self._required_word())
         if redirect.operator in ("<<", "<<-"):
             self._documents.append(redirect)

@@ -26,11 +26,11 @@ class Parameter:
 
 
 class Substitution:
-    """`$(body)` or backticks; with `process`, `<(body)` or `>(body)`."""
+    """`$(body)` or backticks; if `process` is `<` or `>`, a process substitution."""
 
     __slots__ = ("body", "process", "quoted")
 
-    def __init__(self, body: Node, quoted: bool, process: bool = False) -> None:
+    def __init__(self, body: Node, quoted: bool, process: str = "") -> None:
         self.body = body
         self.quoted = quoted
         self.process = process

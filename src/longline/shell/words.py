@@ -139,8 +139,9 @@ class WordReader(ABC):
     def _process_substitution(self, parts: list[Part]) -> bool:
         if not self.source.startswith(("<(", ">("), self.at):
             return False
+        direction = self.source[self.at]
         self.at += 2
-        parts.append(Substitution(self.substitution_body(), True, process=True))
+        parts.append(Substitution(self.substitution_body(), True, direction))
         return True
 
     def _special(self, parts: list[Part], quoted: bool) -> None:

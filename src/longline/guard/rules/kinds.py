@@ -12,7 +12,7 @@ Table = dict[str, Rule]  # Each key lists the programs, or the verbs, that share
 
 _IDLE_OPTIONS = """-v -V -h -n -e -l -a -s -p -t -4 -6 --help --version --verbose --all --failed --user --json
     --no-pager --no-legend --plain --static --status-all"""
-# These print help, and do nothing, when `--help` follows any verb.
+# These have no prompt of their own, and only print help when `--help` follows any verb.
 _HELPFUL = "git docker podman kubectl helm systemctl apt apt-get dnf yum pip npm terraform"
 
 
@@ -107,7 +107,8 @@ class Verbs(NamedTuple):
             options = Options(options.operands[1:], self.values, in_order=True, whole=self.whole)
         if not options.operands:
             # With no verb, many tools take one from stdin, or from an option.
-            idle = call.stdin is None and first.only(_IDLE_OPTIONS) and options.only(_IDLE_OPTIONS)
+            unfed = call.stdin is None or call.program in names(_HELPFUL)
+            idle = unfed and first.only(_IDLE_OPTIONS) and options.only(_IDLE_OPTIONS)
             return UNKNOWN if self.bare is READ and not idle else self.bare
         verb, *call.args = options.operands
         if not is_literal(verb):

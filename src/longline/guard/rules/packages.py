@@ -6,6 +6,7 @@ from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options
 from longline.guard.rules.kinds import OPAQUE, READS, WRITES, Flags, Only, Table, Verbs, Words
+from longline.guard.rules.wrappers import Wrapper
 
 _APT = Verbs(
     "list search show showsrc policy depends rdepends changelog check why why-not indextargets",
@@ -103,7 +104,10 @@ RULES: Table = {
         values="-d --working-dir",
     ),
     "gem": Verbs("list search info env environment contents which outdated dependency query"),
-    "bundle bundler": Verbs(unknown="exec list show info check outdated", bare=WRITE),
+    "bundle bundler": Verbs(verbs={"exec": Wrapper(own=UNKNOWN)}, unknown="list show info check outdated", bare=WRITE),
+    "rake rails alembic flyway liquibase prisma": Words(
+        write="db:migrate db:rollback db:seed db:drop db:reset db:create assets:* migrate upgrade downgrade update"
+    ),
     "cargo": Verbs("search", unknown="run test bench tree metadata"),
     "go": Verbs(verbs={"env": Flags(write="-w -u")}, unknown="run test list vet doc tool"),
     "cpan cpanm pecl pear luarocks": Verbs("list info search show", bare=UNKNOWN),
