@@ -33,6 +33,9 @@ class Stripes:
         if self._size < _STRIPE_FROM_BYTES:
             await self._pump(sftp, handle)
             return
+        # Until it has seen one this large freed, glibc gives each block's memory back to the kernel and faults it in
+        # again, which costs a sixth of the speed on loopback. The pages are never touched.
+        bytes(16 << 20)
         helpers = [asyncio.create_task(self._help(extras)) for _ in range(_EXTRA_CHANNELS)]
         self._joining.update(helpers)
         try:
