@@ -86,6 +86,20 @@ class CommandRefused(LonglineError):
     code = "COMMAND_REFUSED"
 
 
+class ApprovalRequired(LonglineError):
+    code = "APPROVAL_REQUIRED"
+    retriable = True
+
+    def __init__(self, message: str, suggestion: str = "", *, approval: str = "", question: str = "") -> None:
+        super().__init__(message, suggestion)
+        self.approval = approval
+        self.question = question
+
+
+class ApprovalDenied(LonglineError):
+    code = "APPROVAL_DENIED"
+
+
 class LocalPathNotAllowed(LonglineError):
     code = "LOCAL_PATH_NOT_ALLOWED"
 
@@ -110,3 +124,9 @@ class FileFailed(LonglineError):
     """A file operation failed for a cause with no code of its own, such as a full disk."""
 
     code = "FILE_OPERATION_FAILED"
+
+
+class StoreFailed(LonglineError):
+    """The state file can't be read or written. What can't be audited is not sent."""
+
+    code = "STORE_FAILED"

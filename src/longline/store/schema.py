@@ -1,0 +1,43 @@
+"""The store's format. A released migration is never edited: add another, and keep what the earlier ones stored."""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE audit (
+            id INTEGER PRIMARY KEY,
+            time REAL NOT NULL,
+            client TEXT NOT NULL,
+            caller TEXT NOT NULL,
+            host TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            request TEXT NOT NULL,
+            risk TEXT NOT NULL,
+            rule TEXT NOT NULL,
+            decision TEXT NOT NULL,
+            run TEXT NOT NULL,
+            sudo INTEGER NOT NULL,
+            stdin TEXT NOT NULL,
+            changes INTEGER NOT NULL,
+            long_text INTEGER,
+            outcome TEXT,
+            exit INTEGER,
+            seconds REAL
+        )""",
+        "CREATE INDEX audit_by_changes ON audit (changes)",
+        """CREATE TABLE long_texts (
+            id INTEGER PRIMARY KEY,
+            changes INTEGER NOT NULL,
+            bytes INTEGER NOT NULL,
+            request TEXT NOT NULL,
+            stdin TEXT NOT NULL
+        )""",
+        """CREATE TABLE approvals (
+            id TEXT PRIMARY KEY,
+            digest TEXT NOT NULL UNIQUE,
+            caller TEXT NOT NULL,
+            expires REAL NOT NULL,
+            approved INTEGER,
+            request TEXT NOT NULL
+        )""",
+    ),
+)
+"""The file's `user_version` is the number of these that it has had."""
