@@ -25,7 +25,7 @@ def test_every_case_gets_its_label_unless_an_interpreter_hides_it():
     for case in CASES:
         verdict = classify(case["command"])
         opaque = verdict.risk is Risk.UNKNOWN and verdict.rule in ("python3", "perl", "node")
-        if verdict.risk.label != case["class"] and not (opaque and case["class"] != "catastrophe"):
+        if verdict.risk.label != case["class"] and not (opaque and case["class"] == "read"):
             wrong.append((case["command"], verdict.risk.label))
     assert wrong == []
 

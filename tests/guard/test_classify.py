@@ -60,6 +60,10 @@ NEVER_READ = lines(r"""
     tar -tf a.tar --to-command=x
     tar tf a.tar -I x
     tar -tf host:a.tar
+    tar cfC out.tar /etc .
+    tar -c --fil=out.tar .
+    xz --files=list
+    rsync --read-batch=b dest
     less '+!id' f
     less -o out f
     rg --pre x y
@@ -167,6 +171,10 @@ CATASTROPHES = lines(r"""
     (cd /tmp); cd /; (cd /tmp); rm -rf *
     echo 'bob ALL=(ALL) ALL' > /etc/sudoers
     kill -9 -1
+    cd / && ls | xargs rm -rf
+    find / -type f -exec truncate -s 0 {} +
+    python3 -c 'import os; os.system("reboot")'
+    awk 'BEGIN {system("reboot")}'
     zpool destroy tank
     docker exec c rm -rf /
     reboot⏎echo 'unclosed
@@ -181,6 +189,10 @@ WRITES = lines(r"""
     while IFS= read -r d; do rm -rf "$d"/*; done < list
     f() { rm -rf "$W"/*; }; W=/tmp/w; f
     (cd /); rm -rf *
+    chmod -R go-w /etc/ssh
+    echo w > /proc/sysrq-trigger
+    sgdisk --backup=table.bin /dev/sda
+    node -e 'require("fs").writeFileSync("f", "")'
     find / -perm -4000 -name x -exec chmod u-s {} +
     printf 'flush ruleset\ntable inet t {}\n' | nft -f -
     rsync -a --delete build /opt/
@@ -213,9 +225,9 @@ def test_a_refusal_names_the_rule_the_fragment_and_a_safe_spelling():
 
 
 def test_invocations_are_peeled_and_include_nested_commands():
-    text = "A=1 sudo -u app env B=2 nice /bin/grep 'a b' $(ls)"
+    text = "A=1 sudo -u app env B=2 nice /bin/grep 'a b' $(df)"
     assert classify(text).invocations == (
-        Invocation("ls", "ls", (), "ls", "ls", ()),
+        Invocation("df", "df", (), "df", "df", ()),
         Invocation("grep", "/bin/grep", ("sudo", "env", "nice"), text, "grep a b …", ("A", "B")),
     )
     nested = classify("sh -c 'id; find . -exec wc {} +'; ./env ls").invocations

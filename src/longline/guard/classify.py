@@ -33,6 +33,7 @@ from longline.shell.words import ShellSyntaxError
 MAX_FRAGMENT = 200
 _NO_SCOPE = Scope()
 _REASONS = {Risk.UNKNOWN: "the guard can't tell what `{}` does here", Risk.WRITE: "`{}` changes something here"}
+_IGNORE_ARGUMENTS = frozenset({"locale-gen", "update-ca-trust", "syspatch", "zzz"})
 _GUARDING_TESTS = frozenset({"-n", "-z", "-d", "-e", "-f"})
 
 
@@ -301,7 +302,8 @@ class _Walk:
             return otherwise
         with self.budget:
             finding = rule(call)
-        return READ if call.args in (["--help"], ["--version"]) else finding
+        asks_for_help = call.args in (["--help"], ["--version"]) and call.program not in _IGNORE_ARGUMENTS
+        return READ if asks_for_help else finding
 
     def _record(self, call: Call, program: str | None, path: str) -> None:
         reduced = display(" ".join([program or path, *call.args]))

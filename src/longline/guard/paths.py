@@ -24,7 +24,8 @@ CRITICAL_FILES = names(
     /etc/ssh/sshd_config /etc/ssh/ssh_host_ed25519_key /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key
     /etc/pam.d/sshd /etc/pam.d/common-auth /etc/pam.d/system-auth /boot/grub/grub.cfg /boot/grub2/grub.cfg
     /boot/vmlinuz /boot/initrd.img /boot/initramfs /bin/sh /bin/bash /usr/bin/sh /usr/bin/bash /usr/bin/sudo
-    /sbin/init /usr/sbin/init /usr/sbin/sshd
+    /sbin/init /usr/sbin/init /usr/sbin/sshd /lib/x86_64-linux-gnu/libc.so.6 /lib64/libc.so.6
+    /usr/lib/x86_64-linux-gnu/libc.so.6 /usr/lib64/libc.so.6 /lib64/ld-linux-x86-64.so.2
     """
 )
 SYSTEM_PROGRAM_DIRECTORIES = names(

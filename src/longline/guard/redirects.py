@@ -9,6 +9,7 @@ from longline.shell.syntax import Redirect
 
 _SILENT: tuple[list[str], ...] = ([], [":"], ["true"], ["echo"], ["echo", "-n"], ["cat", "/dev/null"])
 _EMPTY_OR_NOISE = ([""], ["-n", ""], ["/dev/zero"], ["/dev/urandom"], ["/dev/random"])
+_HARMLESS_SYSRQ = [[key] for key in "hlmpqstw"]  # sync, or log a report
 # One line echoed over any of these is a `>` typed for `>>`.
 _NEVER_ONE_LINE = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/fstab", "/etc/ssh/sshd_config")
 
@@ -24,6 +25,8 @@ def judge_redirect(redirect: Redirect, target: str, argv: list[str] | None, cwd:
     silent = argv is not None and (argv in _SILENT or argv[1:] in _EMPTY_OR_NOISE)
     if target.startswith(("/dev/tcp/", "/dev/udp/")) and ".." not in target:
         return READ if argv in _SILENT and is_certain(target) else findings.SOCKET
+    if target == "/proc/sysrq-trigger" and argv and argv[0] == "echo" and argv[1:] in _HARMLESS_SYSRQ:
+        return findings.REDIRECT
     truncates = ">>" not in operator and operator != "<>"
     if truncates and argv and argv[0] == "echo" and "\n" not in argv[-1] and "\\n" not in argv[-1]:
         silent = silent or paths.resolve(target, cwd) in _NEVER_ONE_LINE

@@ -173,6 +173,12 @@ def _cat(call: Call) -> Finding:
     return READ
 
 
+def _ls(call: Call) -> Finding:
+    if set(call.args) <= {"-1", "-A", "/"}:
+        call.output = DOUBT + "*\n"
+    return READ
+
+
 def _pwd(call: Call) -> Finding:
     call.output = call.state.lookup("PWD") + "\n"
     return READ
@@ -204,7 +210,7 @@ def _date(call: Call) -> Finding:
     sets_clock = any(not operand.startswith("+") and is_certain(operand) for operand in options.operands)
     if options.may_have("-s --set") or (sets_clock and not options.has("-j")):
         return WRITE
-    if all(re.fullmatch(r"\+%[\w%:.-]*+", operand) for operand in options.operands):
+    if all(re.fullmatch(r"\+%(?:[\w%:.-]| (?=%))*+", operand) for operand in options.operands):
         call.output = PLAIN
     return COMPUTED_OPTION if options.uncertain else READ
 
@@ -231,6 +237,7 @@ RULES: Table = {
     "echo": _echo,
     "printf": _printf,
     "cat": _cat,
+    "ls": _ls,
     "pwd": _pwd,
     "whoami": _whoami,
     "which": _which,

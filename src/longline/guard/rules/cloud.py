@@ -47,7 +47,7 @@ RULES: Table = {
     "ansible-galaxy ansible-vault": Words("list view search", other=WRITE),
     "puppet": Words(write="agent apply"),
     "chef-client salt-call": Flags(WRITE),
-    "vault": Verbs("status read list", {"kv secrets auth policy token": Verbs("get list read lookup")}),
+    "vault": Verbs("status list", {"kv secrets auth policy token": Verbs("get list read lookup")}, unknown="read"),
     "restic": Verbs("snapshots ls stats find diff", unknown="check dump cat", values="-r --repo -p --password-file"),
     "borg": Verbs("list info diff", unknown="check", write_flags="--repair"),
     "ceph": Words(

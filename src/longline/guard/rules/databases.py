@@ -39,11 +39,11 @@ def _sql(text: str) -> Finding:
             found.append(WRITE)
         elif words[0] not in names(_READING):
             found.append(READ if re.fullmatch(_PRAGMAS, statement) else UNKNOWN)
-        elif words[0] != "show" and names("insert update delete merge into create").intersection(words):
+        elif words[0] != "show" and names("insert update delete merge into create refresh execute").intersection(words):
             found.append(WRITE)
         elif words[0] == "use" and len(words) > 2:
             found.append(UNKNOWN)
-        for function in re.findall(r"\b(\w++)\s*+\(", statement):
+        for function in set(re.findall(r"\b(\w++)\s*+\(", statement)):
             acts = is_listed(function, "pg_terminate_* pg_cancel_* pg_reload_conf pg_promote pg_drop_* setval nextval")
             found.append(READ if is_listed(function, _PURE) else WRITE if acts else UNKNOWN)
     return worst(*found)
@@ -63,7 +63,8 @@ def _psql(call: Call) -> Finding:
         return WRITE
     switches = "-A -t -q -X -x -w -W -e -E -H -l -V --list --csv --no-align --tuples-only --quiet --no-psqlrc"
     plain = options.only(switches) and all(setting.startswith("ON_ERROR_STOP=") for setting in options.all("-v"))
-    return _queries(call, options.all("-c --command") or [""] * options.has("-l --list -V"), plain)
+    queries = options.all("-c --command") or [""] * options.has("-l --list -V")
+    return _queries(call, queries, plain and not (queries and options.has("-f --file")))
 
 
 def _mysql(call: Call) -> Finding:

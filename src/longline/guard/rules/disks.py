@@ -50,6 +50,12 @@ def _wipefs(call: Call) -> Finding:
     return Destroys(when="-a --all -o --offset", values="-o -t -O", otherwise=READ)(call)
 
 
+def _sgdisk(call: Call) -> Finding:
+    if Options(call.args).given.keys() in ({"-b"}, {"--backup"}):
+        return WRITE
+    return Destroys("-p --print -v --verify -i --info -L -E -F -D -O", values="-i")(call)
+
+
 def _parted(call: Call) -> Finding:
     options = Options(call.args, "-a --align")
     words = set(options.operands[1:])
@@ -101,7 +107,7 @@ RULES: Table = {
     "wipefs": _wipefs,
     "fdisk gdisk cfdisk cgdisk": Destroys("-l --list -x --list-details -s", neutral="-u --bytes", values="-o -t"),
     "sfdisk": Destroys("-l --list -d --dump -J --json -s --show-size -F --list-free -V --verify -g", neutral="-q"),
-    "sgdisk": Destroys("-p --print -v --verify -i --info -L -E -F -D -O", values="-i"),
+    "sgdisk": _sgdisk,
     "parted": _parted,
     "badblocks": Destroys(when="-w", values="-b -c -o", otherwise=UNKNOWN),
     "hdparm": Destroys("-I -i -t -T -C -g", "--security-erase* --trim* --write-sector", neutral="--direct"),

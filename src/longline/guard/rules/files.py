@@ -25,14 +25,9 @@ def _rm(call: Call) -> Finding:
 
 
 def _shred(call: Call) -> Finding:
-    operands = Options(call.args, "-n --iterations -s --size --random-source").operands
+    operands = Options(call.args, "-n --iterations -s --size --random-source -r --reference").operands
     cwd = call.state.cwd
     return worst(WRITE, *(worst(paths.wiping(path, cwd), _removal(call, path)) for path in operands))
-
-
-def _truncate(call: Call) -> Finding:
-    operands = Options(call.args, "-s --size -r --reference").operands
-    return worst(WRITE, *(paths.wiping(path, call.state.cwd) for path in operands))
 
 
 def _copy(call: Call) -> Finding:
@@ -80,7 +75,9 @@ def _permissions(call: Call) -> Finding:
     for path in options.operands:
         place = paths.resolve(path.replace(FOUND, ""), call.state.cwd)
         sweeping = recursive or FOUND in path or place == "/*"
-        if sweeping and paths.tree(place, call.state.home) and not place.startswith("/usr/local"):
+        # People rightly take over or tighten these trees, and sort the files from the folders in the last two.
+        spared = place.startswith(("/usr/local", "/etc/ssh", "/etc/systemd", *["/opt", "/srv"] * (FOUND in path)))
+        if sweeping and not spared and paths.tree(place, call.state.home):
             return paths.blame_variable(findings.PERMISSIONS, path)
         if place == "/" and call.program == "chmod" and re.fullmatch(r"[0-7]?[0-7]{2}[0246]|\w*-\w*x", call.args[0]):
             return findings.PERMISSIONS
@@ -97,7 +94,7 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 def _find(call: Call) -> Finding:
     args = call.args
     start = 0
-    while start < len(args) and args[start] in ("-H", "-L", "-P", "-E", "-x", "-O1", "-O2", "-O3"):
+    while start < len(args) and args[start] in ("--", "-H", "-L", "-P", "-E", "-x", "-O1", "-O2", "-O3"):
         start += 1
     end = next((at for at in range(start, len(args)) if args[at][:1] in ("-", "(", "!")), len(args))
     roots = args[start:end] or ["."]
@@ -158,7 +155,7 @@ def _rsync(call: Call) -> Finding:
     options = Options(call.args, values)
     if options.has("-n --dry-run --list-only") or len(options.operands) == 1:
         risky = options.uncertain or options.may_have(
-            "-e --rsh --rsync-path --log-file --write-batch --only-write-batch"
+            "-e --rsh --rsync-path --log-file --write-batch --only-write-batch --read-batch --daemon"
         )
         return UNKNOWN if risky else READ
     if len(options.operands) < 2:
@@ -170,11 +167,21 @@ def _rsync(call: Call) -> Finding:
     return worst(WRITE, paths.overwriting(target, call.state.cwd))
 
 
+_TAR_VALUES = "-f --file -C --directory -T --files-from -X --exclude-from --exclude -I -b -g -F -H -K -L -N -V"
+
+
+def _tar_options(args: list[str]) -> Options:
+    """In the old style, as in `tar xzfC FILE DIR`, the values follow all the letters."""
+    if not args or not args[0].isalpha():
+        return Options(args, _TAR_VALUES)
+    rest = iter(args[1:])
+    letters = [f"-{letter}" for letter in args[0]]
+    spelled = [word for flag in letters for word in ([flag, next(rest, "")] if flag in names(_TAR_VALUES) else [flag])]
+    return Options([*spelled, *rest], _TAR_VALUES)
+
+
 def _tar(call: Call) -> Finding:
-    args = call.args
-    if args and args[0].isalpha():  # The old style: `tar tzf FILE`
-        args = [*("-" + letter for letter in args[0] if letter != "f"), *["-f"] * ("f" in args[0]), *args[1:]]
-    options = Options(args, "-f --file -C --directory -T --files-from -X --exclude-from --exclude -I -b -g -F")
+    options = _tar_options(call.args)
     archive = options.last("-f --file") or "-"
     creates = options.may_have("-c --create")
     if creates or options.may_have("-r -u -A --append --update --concatenate --catenate --delete"):
@@ -186,16 +193,16 @@ def _tar(call: Call) -> Finding:
     if options.may_have("--remove-files --index-file -g --listed-incremental --volno-file"):
         return worst(finding, WRITE)
     runs = "-I -F --use-compress-program --to-command --checkpoint-action --info-script --new-volume-script"
-    if options.may_have(runs + " --rsh-command --rmt-command") or ":" in archive:
+    if options.may_have(runs + " --rsh-command --rmt-command") or options.has("--fi --fil") or ":" in archive:
         return worst(finding, UNKNOWN)
     return worst(finding, COMPUTED_OPTION if options.uncertain else READ)
 
 
 def _compressor(call: Call) -> Finding:
     options = Options(call.args, "-S --suffix -o -T --threads -p")
-    if options.may_have("-o --output --rm --output-dir*"):
+    if options.may_have("-o --output --rm --output-dir* --files* --filelist"):
         return WRITE
-    filters = all(operand == "-" for operand in options.operands)
+    filters = call.program == "zstdcat" or all(operand == "-" for operand in options.operands)
     if (
         filters
         or options.has("-c --stdout --to-stdout -t --test")
@@ -211,8 +218,7 @@ def _seven_zip(call: Call) -> Finding:
 
 RULES: Table = {
     "rm grm unlink srm": _rm,
-    "shred wipe scrub": _shred,
-    "truncate": _truncate,
+    "shred wipe scrub truncate": _shred,
     "cp mv install": _copy,
     "ln": _link,
     "tee": _tee,

@@ -4,6 +4,7 @@ from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options
 from longline.guard.rules.kinds import Flags, Table, Verbs
+from longline.guard.values import PLAIN
 
 _LISTING = "--contains --no-contains --merged --no-merged --points-at --sort --format"
 _HARMLESS_SETTINGS = ("color.", "safe.directory=", "core.quotepath=", "log.date=")
@@ -57,6 +58,8 @@ _GIT = Verbs(
 def _git(call: Call) -> Finding:
     finding = _GIT(call)
     leading = Options(call.args, _GIT.values, in_order=True)
+    if call.args in (["rev-parse", "HEAD"], ["rev-parse", "--short", "HEAD"]):
+        call.output = PLAIN
     # Settings can name programs to run: pagers, diff drivers, hooks, monitors.
     harmless = all(s.lower().startswith(_HARMLESS_SETTINGS) or s == "core.pager=cat" for s in leading.all("-c"))
     return UNKNOWN if finding is READ and (not harmless or leading.may_have("--exec-path --config-env")) else finding

@@ -1,10 +1,43 @@
-"""Interpreters. Their programs are `unknown`: only version checks, known modules and in-place edits are told apart."""
+"""Interpreters. Their programs are never reads, and are `unknown` unless they plainly write or call the shell."""
+
+import re
 
 from longline.guard.call import Call
 from longline.guard.findings import PIPED_SCRIPT, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options
 from longline.guard.rules.kinds import Flags, Only, Table
-from longline.guard.values import DOWNLOAD
+from longline.guard.values import DOWNLOAD, could_be_option
+
+_SHELL_CALL = r"""\b(?:system|popen|execSync|shell_exec)\(\s*+(?:"([^"\\]*+)"|'([^'\\]*+)')\s*+\)"""
+_WRITING_CALL = (
+    r"""\bopen\([^,()]{1,200},\s*+(?:mode=)?['"](?:[wax][b+]?['"]|>)"""
+    r"""|\bos\.(?:remove|rename|mkdir|makedirs|chmod|kill)\("""
+    r"|\bshutil\.(?:rmtree|move|copy)|\b(?:unlink|write_text|write_bytes|file_put_contents)\("
+    r"|\.(?:writeFile|appendFile|unlink|rm|mkdir|rename)Sync\("
+)
+
+
+def judge_shell_calls(call: Call, code: str) -> None:
+    """Judges each literal command that a program in another language hands to the shell."""
+    for double_quoted, single_quoted in re.findall(_SHELL_CALL, code):
+        call.shell(double_quoted or single_quoted)
+    call.output = None
+
+
+def _program(call: Call, inline: str, looks: str = "-v") -> Finding:
+    """`inline` lists the options that take code, and `looks` those that alone only print facts."""
+    if len(call.args) == 1 and call.args[0] in looks.split():
+        return READ
+    if _migrates(call.args):
+        return WRITE
+    options = Options(call.args, inline, attached="-M -m -I -F -W", in_order=True)
+    code = "\n".join(options.all(inline))
+    if not code and options.operands[:1] in ([], ["-"]):
+        code = call.read_stdin() or ""
+    if code == DOWNLOAD:
+        return PIPED_SCRIPT
+    judge_shell_calls(call, code)
+    return WRITE if re.search(_WRITING_CALL, code) else UNKNOWN
 
 
 def _python(call: Call) -> Finding:
@@ -17,11 +50,9 @@ def _python(call: Call) -> Finding:
         finding = Flags(operands=1, values="--indent")(call)
         call.args = args
         return finding
-    if args[:2] in (["-m", "venv"], ["-m", "ensurepip"], ["-m", "compileall"]) or _migrates(args):
+    if args[:2] in (["-m", "venv"], ["-m", "ensurepip"], ["-m", "compileall"]):
         return WRITE
-    if args in ([], ["-"]) and call.stdin == DOWNLOAD:
-        return PIPED_SCRIPT
-    return READ if args == ["-V"] else UNKNOWN
+    return _program(call, "-c", "-V")
 
 
 def _migrates(args: list[str]) -> bool:
@@ -33,19 +64,19 @@ def _migrates(args: list[str]) -> bool:
 def _perl(call: Call) -> Finding:
     if Options(call.args, "-e -E", attached="-i -M -m -I -F -r", in_order=True).has("-i"):
         return WRITE
-    return READ if call.args in (["-v"], ["-V"]) else UNKNOWN
+    return _program(call, "-e -E", "-v -V")
 
 
 def _php(call: Call) -> Finding:
-    if len(call.args) == 2 and call.args[0] in ("-l", "--ri"):
+    if len(call.args) == 2 and call.args[0] in ("-l", "--ri") and not could_be_option(call.args[1]):
         return READ
-    return WRITE if _migrates(call.args) else Only("-v, -m, -i, --ini")(call)
+    return _program(call, "-r", "-v -m -i --ini")
 
 
 RULES: Table = {
     "python pypy": _python,
     "perl ruby": _perl,
     "php": _php,
-    "node nodejs deno bun lua": Only("-v"),
+    "node nodejs deno bun lua": lambda call: _program(call, "-e --eval -p"),
     "java": Only("-version"),
 }

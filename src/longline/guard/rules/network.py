@@ -35,7 +35,7 @@ def _nft(call: Call) -> Finding:
         words for line in re.split(r"[;\n]", call.read_stdin() or "" if fed else script) if (words := line.split())
     ]
     # A script that flushes and then loads new rules is the usual way to replace them.
-    if statements and statements[-1][:2] == ["flush", "ruleset"]:
+    if statements and re.match(r"flush (ruleset|table (\w+ )?filter$)", " ".join(statements[-1])):
         return FIREWALL
     if options.has("-f --file -i") or not is_literal(script):
         return WRITE if options.has("-f --file") else UNKNOWN
@@ -158,6 +158,7 @@ RULES: Table = {
         verbs={"device dev d connection con conn c general g networking n radio r": _NMCLI},
         values="-f --fields -g --get-values -m --mode -c --colors",
     ),
+    "iw": Only("dev, list, reg get"),
     "networkctl": Verbs("list status lldp label cat"),
     "resolvectl": Verbs("status query statistics service", {"dns domain": Flags(operands=1)}),
     "systemd-resolve": Only("--status, --statistics", WRITE),

@@ -110,10 +110,9 @@ RULES: Table = {
     ),
     "cargo": Verbs("search", unknown="run test bench tree metadata"),
     "go": Verbs(verbs={"env": Flags(write="-w -u")}, unknown="run test list vet doc tool"),
-    "cpan cpanm pecl pear luarocks": Verbs("list info search show", bare=UNKNOWN),
-    "make gmake ninja": lambda call: (
-        WRITE if {"install", "uninstall", "clean", "distclean"}.intersection(call.args) else UNKNOWN
-    ),
+    "cpan cpanm": WRITES,
+    "pecl pear luarocks": Verbs("list info search show"),
+    "make gmake ninja cmake meson": Flags(WRITE, unknown="-n --dry-run --just-print -q --question"),
     "gcc g++ cc c++ clang rustc javac": Flags(WRITE, read="-dumpversion -dumpmachine -version", whole=True),
     "mvn gradle dotnet": Words(write="clean install package deploy build publish"),
 }

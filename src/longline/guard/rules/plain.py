@@ -4,7 +4,7 @@ from longline.guard.rules.kinds import READS, WRITES, Table
 
 RULES: Table = {
     # Files and text
-    """ls dir vdir head tail tac nl wc cut paste join comm cmp diff diff3 colordiff tr rev fold fmt pr expand unexpand
+    """dir vdir head tail tac nl wc cut paste join comm cmp diff diff3 colordiff tr rev fold fmt pr expand unexpand
     column col colrm od hexdump hd strings stat du df realpath readlink basename dirname namei pathchk lsattr getfacl
     getfattr getcap grep egrep fgrep zgrep zegrep zfgrep bzgrep xzgrep zstdgrep zcat gzcat bzcat xzcat lzcat lz4cat
     zdiff zcmp zipinfo zipgrep look tsort numfmt jq locate plocate mlocate base32 basenc cksum sum md5sum sha1sum
@@ -18,9 +18,9 @@ RULES: Table = {
     systemd-delta systemd-path systemd-escape virt-what acpi numastat needs-restarting sw_vers vm_stat
     system_profiler ioreg kextstat kldstat freebsd-version swapinfo gstat mdls mdfind""": READS,
     # Processes and the network
-    """ps pstree pmap pwdx top htop btop iotop slabtop smem lsof fstat sockstat procstat prtstat getpcaps jps netstat
-    nstat ifstat ping ping6 fping arping traceroute traceroute6 tracepath tracepath6 mtr dig host nslookup drill delv
-    whois ipcalc showmount nfsstat ssh-keyscan iptables-xml pg_isready pg_lsclusters pg_controldata pg_config atq
+    """ps pstree pmap pwdx top htop btop iotop slabtop smem lsof fstat sockstat procstat prtstat getpcaps jps jstat
+    netstat nstat ifstat ping ping6 fping arping traceroute traceroute6 tracepath tracepath6 mtr dig host nslookup drill
+    delv whois ipcalc showmount nfsstat ssh-keyscan iptables-xml pg_isready pg_lsclusters pg_controldata pg_config atq
     mailq""": READS,
     # Packages and volumes
     """dpkg-query apt-config rpmquery repoquery checkupdates pvs vgs lvs pvdisplay vgdisplay lvdisplay lvscan
@@ -33,7 +33,7 @@ RULES: Table = {
     """touch mkdir rmdir mkfifo mknod link rename rename.ul mmv csplit split dos2unix unix2dos mac2unix sponge chflags
     setfattr setcap chcon fallocate ed ex vi vim nvim nano pico emacs joe mcedit sudoedit vipw vigr updatedb mandb sync
     strip ranlib mkisofs genisoimage mksquashfs mogrify trash trash-put rdiff-backup unison sftp lftp ftp ssh-copy-id
-    aria2c axel yt-dlp git-lfs""": WRITES,
+    convert magick ffmpeg lp lpr lprm aria2c axel yt-dlp git-lfs""": WRITES,
     # Accounts
     """useradd usermod adduser groupadd groupdel groupmod addgroup delgroup gpasswd chpasswd chgpasswd
     newusers chsh chfn pwconv grpconv smbpasswd sysadminctl pam-auth-update authconfig""": WRITES,
@@ -47,7 +47,7 @@ RULES: Table = {
     locale-gen update-rc.d dpkg-reconfigure debconf-set-selections add-apt-repository apt-add-repository
     yum-config-manager do-release-upgrade unattended-upgrade unattended-upgrades freebsd-update syspatch pkg_add
     pkg_delete emerge xbps-install xbps-remove makepkg systemd-tmpfiles systemd-sysusers systemd-machine-id-setup
-    ntpdate freshclam newaliases postsuper postdrop a2enmod a2dismod a2ensite a2dissite a2enconf a2disconf phpenmod
+    freshclam newaliases postsuper postdrop a2enmod a2dismod a2ensite a2dissite a2enconf a2disconf phpenmod
     phpdismod ifup ifdown dhclient dhcpcd wg-quick augenrules newsyslog""": WRITES,
     # Disks and volumes, short of destroying one
     """umount swapoff eject fstrim fsfreeze resize2fs xfs_growfs growpart growfs partprobe kpartx e4defrag lvcreate

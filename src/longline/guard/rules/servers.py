@@ -3,7 +3,7 @@
 from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options
-from longline.guard.rules.kinds import READS, Flags, Only, Table, Verbs, is_listed
+from longline.guard.rules.kinds import OPAQUE, READS, Flags, Only, Table, Verbs, is_listed
 
 
 def _apache(call: Call) -> Finding:
@@ -43,6 +43,7 @@ RULES: Table = {
     "named-checkconf unbound-checkconf testparm doveconf a2query": READS,
     "named-checkzone": Flags(write="-o"),
     "rndc unbound-control": Verbs("status zonestatus stats_noreset"),
+    "redis-server mysqld mariadbd postgres mongod dockerd containerd memcached": OPAQUE,
     "dnsmasq": Only("--test, -v", WRITE),
     "rsyslogd": Only("-N1, -N 1, -v", WRITE),
     "squid": Only("-k parse, -k check, -v", WRITE),

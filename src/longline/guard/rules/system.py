@@ -52,6 +52,10 @@ def _kill(call: Call) -> Finding:
     return findings.KILL_ALL if "-1" in args or (fatal and "1" in args) else WRITE
 
 
+def _pkill(call: Call) -> Finding:
+    return READ if call.args[:1] == ["-0"] and Options(call.args[1:], "-u").only("-f -x") else WRITE
+
+
 def _crontab(call: Call) -> Finding:
     options = Options(call.args, "-u")
     if (
@@ -112,7 +116,7 @@ RULES: Table = {
         "time blame critical-chain plot dot dump verify security calendar timespan timestamp cat-config unit-*",
         other=UNKNOWN,
     ),
-    "udevadm": Verbs("info monitor"),
+    "udevadm": Verbs("info monitor", write_flags="-c --cleanup-db"),
     "rc-status": READS,
     "rc-update": Verbs("show"),
     "chkconfig": Flags(WRITE, read="--list", bare=READ),
@@ -123,7 +127,7 @@ RULES: Table = {
     "pm2": Verbs("list ls l status ps jlist prettylist show describe info logs env pid monit"),
     "monit": Verbs("status summary report procmatch", bare=UNKNOWN),
     "kill": _kill,
-    "pkill": lambda call: READ if call.args[:1] == ["-0"] and len(call.args) == 2 else WRITE,
+    "pkill": _pkill,
     "fuser": Flags(write="-k --kill"),
     "crontab": _crontab,
     "anacron run-parts": Flags(WRITE, read="--test --list -T"),
@@ -139,6 +143,7 @@ RULES: Table = {
     "dscl": lambda call: READ if call.args[1:2] in (["-read"], ["-list"], ["read"], ["list"]) else WRITE,
     "sysctl": _sysctl,
     "hostname domainname": Flags(write="-F --file -b --boot", operands=0),
+    "ntpdate": Flags(WRITE, read="-q"),
     "hwclock": Flags(write="-w --systohc -s --hctosys --set --adjust -a --systz --setepoch --param-set"),
     "dmesg": Flags(write="-c -C -D -E -n --clear --read-clear --console*", values="-l --level -f"),
     "modprobe": Flags(WRITE, read="-n --dry-run -c --showconfig --show-depends -D"),

@@ -6,10 +6,11 @@ from longline.guard import paths
 from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding, worst
 from longline.guard.options import Options
+from longline.guard.rules.interpreters import judge_shell_calls
 from longline.guard.rules.kinds import Flags, Table
 from longline.guard.values import PLAIN, could_be_option, is_certain
 
-_BRACKET = r"\[\^?\]?(?:\[:[a-z]++:\]|[^]\n]){0,200}+\]"
+_BRACKET = r"\[\^?\]?(?:\[:[a-z]++:\]|[^]\n]){0,60}+\]"
 _SED_SWITCHES = "-n -E -r -s -u -z --quiet --silent --regexp-extended --separate --unbuffered --null-data --posix"
 _SED_PATTERN = rf"/(?:{_BRACKET}|[^/\\\n]|\\.)*+/|\\#[^#\\[]*+#|\\\|[^|\\[]*+\||\\%[^%\\[]*+%"
 _SED_ADDRESS = rf"(?:[+~]?[0-9{PLAIN}]++(?:~[0-9]++)?|\$|(?:{_SED_PATTERN})[IM]*+)"
@@ -76,6 +77,7 @@ def _awk(call: Call) -> Finding:
         return WRITE
     programs = options.all("-e --source") or options.operands[:1]
     finding = worst(*map(_awk_program, programs))
+    judge_shell_calls(call, "\n".join(programs))
     plain = options.only("--posix --traditional --re-interval -b -M") and not options.has("-f --file -i --include")
     if not plain or options.has("-l --load -E --exec -W") or not all(map(is_certain, programs)):
         return worst(finding, UNKNOWN)

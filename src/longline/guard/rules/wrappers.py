@@ -215,6 +215,14 @@ def _tmux(call: Call) -> Finding:
     return WRITE if verb.startswith(("kill", "new", "send")) else UNKNOWN
 
 
+def _scheduling(call: Call) -> Finding:
+    """Starts a command with a priority, shows that of a process, or changes it."""
+    options = Options(call.args, "-c --class -n --classdata" * (call.program == "ionice"), in_order=True)
+    if options.has("-p -P -u --pid"):
+        return READ if len(call.args) == 2 and is_certain(call.args[1]) else WRITE
+    return (Wrapper("-c --class -n --classdata") if call.program == "ionice" else Wrapper(skip=1))(call)
+
+
 def _busybox(call: Call) -> Finding:
     if call.args and not call.args[0].startswith("-"):
         call.run(call.args, wrapped=True)
@@ -250,8 +258,8 @@ RULES: Table = {
     "builtin": Wrapper(alone=READ, same_shell=True),
     "exec": Wrapper("-a", alone=READ),
     "nice": Wrapper("-n --adjustment", alone=READ),
-    "ionice": Wrapper("-c --class -n --classdata", write="-p -P -u --pid"),
-    "chrt taskset": Wrapper(skip=1, write="-p --pid"),
+    "ionice": _scheduling,
+    "chrt taskset": _scheduling,
     "timeout gtimeout": Wrapper("-s --signal -k --kill-after", skip=1),
     "time": Wrapper("-f --format -o --output", write="-o --output"),
     "stdbuf": Wrapper("-i -o -e --input --output --error"),
