@@ -13,6 +13,8 @@ SUBCOMMANDS = {
     "serve": "Speak MCP on stdin and stdout (the default).",
     "check": "Connect to each host and say how it went.",
     "trust": "Accept the new key of a rebuilt host.",
+    "approve": "Decide on the requests that wait for a person.",
+    "audit": "Show what was asked, decided and done.",
     "explain": "Show how the guard classes a command.",
     "demo": "Take a tour against a throwaway host.",
 }

@@ -20,8 +20,8 @@ def serve(sources: Sources, log_level: str | None) -> None:
     gc.disable()  # importing the SDK makes many objects and no garbage; collecting meanwhile costs a fifth of the start
     from longline.config.load import load_config
 
-    log_to_stderr(log_level or "info")
     config = load_config(sources)
+    log_to_stderr(log_level or "info", config.secrets)
     from longline.server.stdio import serve_stdio
 
     gc.freeze()

@@ -14,12 +14,12 @@ BEGIN = b"-----BEGIN PRIVATE KEY-----"
 MAX_LINES_BACK = 128  # an RSA key of 8,192 bits has 100
 
 _MAX_LINE_BYTES = 400
-_MAX_GAP_LINES = 6
+_MAX_GAP_LINES = 12
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _QUOTING = b" \t\r\"',;\\$"
 _MARKER = re.compile(rb"----[- ]?(BEGIN|END) (?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?[- ]?----")
 _BREAK = re.compile(rb"\n|(?:\\{1,4}r)?\\{1,4}n")
-_HEADER = re.compile(rb"(?:Proc-Type|DEK-Info|Version|Comment): ")
+_PREAMBLE = re.compile(rb"(?:Proc-Type|DEK-Info|Version|Comment): |[:-]\s?$")  # a header, or grep's prefix alone
 _LETTER = re.compile(rb"[A-Za-z]")
 _SAME_LINE = re.compile(rb" {0,16}((?:[A-Za-z0-9+/=]|\\/)++)")
 _PLAIN = re.compile(rb"[0-9a-f]*|[0-9A-F]*|[^A-Z]*")
@@ -58,7 +58,13 @@ def before(data: bytes, floor: int, end: int) -> list[Span]:
             continue  # between an escaped line break and a real one
         if _is_full(data, first, last):
             full.append((first, last))
-        elif full or first == last or last - first > 76 or (short and data[short[-1][0]] != ord("=")) or short[1:]:
+        elif (
+            full
+            or short[1:]
+            or first == last
+            or last - first > 76
+            or (short and not data.startswith((b"=", b"+="), short[-1][0]))
+        ):
             break
         else:
             short.append((first, last))
@@ -79,7 +85,6 @@ def _after(data: bytes, start: int, end: int) -> Block:
         block.body.append(word.span(1))  # `echo $KEY` puts it all on one line
         at = block.stop = word.end()
     gap = 0
-    in_headers = False
     for number, (first, last, following) in enumerate(_lines(data, at, end)):
         word_start, word_end = _last_word(data, first, last)
         bare = word_start - first < _MAX_LINE_BYTES and not _LETTER.search(data, first, word_start)
@@ -90,8 +95,8 @@ def _after(data: bytes, start: int, end: int) -> Block:
             gap += 1
             if last - first > _MAX_LINE_BYTES or gap > _MAX_GAP_LINES:
                 break
-            was_in_headers, in_headers = in_headers, bool(_HEADER.search(data, first, last))
-            if number and not (in_headers or was_in_headers) and _LETTER.search(data, first, last):
+            preamble = not block.body and _PREAMBLE.search(data, first, last)
+            if number and not preamble and _LETTER.search(data, first, last):
                 break
         block.stop = following
     return block

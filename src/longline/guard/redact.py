@@ -184,6 +184,7 @@ def _spellings(secret: str) -> Iterator[str]:
         json.dumps(secret)[1:-1],
         json.dumps(secret, ensure_ascii=False)[1:-1],
         repr(secret)[1:-1],
+        repr(f'"{secret}')[2:-1],  # beside a double quote, single ones are escaped
         quote(_encode(secret), safe=""),
         secret.replace("'", "'\\''").strip("\r\n"),
         secret.replace("'", "'\"'\"'").strip("\r\n"),

@@ -119,6 +119,20 @@ class Audit:
         with self._connection.transaction(write=False) as db:
             return int(db.execute("SELECT coalesce(max(id), 0) FROM audit").fetchone()[0])
 
+    def unconcluded(self, after: int, last: int, count: int) -> list[int]:
+        """The last `count` rows in that range whose request was let through and has no outcome."""
+        query = (
+            "SELECT id FROM audit WHERE id > ? AND id <= ? AND outcome IS NULL "
+            "AND decision IN ('allowed', 'approved') ORDER BY id DESC LIMIT ?"
+        )
+        with self._connection.transaction(write=False) as db:
+            return sorted(id_ for (id_,) in db.execute(query, (after, last, count)))
+
+    def concluded(self, ids: Sequence[int]) -> list[int]:
+        query = "SELECT 1 FROM audit WHERE id = ? AND outcome IS NOT NULL"
+        with self._connection.transaction(write=False) as db:
+            return [id_ for id_ in ids if db.execute(query, (id_,)).fetchone()]
+
     def start_of(self, query: Query, last: int, count: int) -> int:
         """The id after which, up to `last`, there are `count` matching rows; 0 if there are no more than that."""
         with self._connection.transaction(write=False) as db:

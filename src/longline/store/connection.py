@@ -32,6 +32,10 @@ class Connection:
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """One that is opened inside another is part of it."""
+        if self._db and self._db.in_transaction:
+            yield self._db
+            return
         try:
             db = self._db = self._db or self._open()
             try:

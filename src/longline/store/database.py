@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from longline.core.errors import StoreFailed
@@ -25,6 +26,10 @@ class Store:
         self._written = UPKEEP_BYTES  # so that short-lived processes prune too
         self.audit = Audit(self._connection, self._wrote)
         self.approvals = Approvals(self._connection)
+
+    def together(self) -> AbstractContextManager[object]:
+        """What is done inside is stored whole or not at all. Don't await there: it holds the lock."""
+        return self._connection.transaction()
 
     def close(self) -> None:
         if self._upkeep:
