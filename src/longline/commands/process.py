@@ -8,28 +8,29 @@ from time import monotonic
 
 from longline.core.errors import OutcomeUnknown
 from longline.core.results import Exit
-from longline.core.text import decode
-from longline.shell.framing import Gate
-from longline.shell.scripts import Markers
+from longline.shell.framing import Announcement, Markers
 from longline.ssh.channel import Channel, Receiver
 
 QUIET_S = 0.5
 MAX_LINGER_S = 5
 
 
-class Process:
-    """With `framed`, the shell announces itself, which gives its pid and tells "not started" from "started"."""
+def new_announcement() -> Announcement:
+    return Announcement(Markers(secrets.token_hex(6)))
 
-    def __init__(self, channel: Channel, *, framed: bool = True) -> None:
+
+class Process:
+    """A shell announces itself, which gives its pid and tells "not started" from "started"."""
+
+    def __init__(self, channel: Channel) -> None:
         self.channel = channel
-        self.markers = Markers(secrets.token_hex(6), own_session=not channel.openssh)
-        self.framed = framed
+        self.outer: Announcement | None = None
+        """Of the login shell, if it is one that we can talk to."""
+        self.inner: Announcement | None = None
+        """Of the shell that sudo or a template starts."""
         self.sent = False
         """Whether the command may have reached the host."""
         self.receive: Receiver = lambda data, stderr: None
-        self._ready, self._started, self._stderr = map(
-            Gate, (self.markers.ready, self.markers.started, self.markers.stderr)
-        )
         self._heard_at = 0.0
         self._changed = asyncio.Event()
         channel.receive = self._received
@@ -37,36 +38,27 @@ class Process:
 
     def _received(self, data: bytes, stderr: bool) -> None:
         self._heard_at = monotonic()
-        if self.framed and stderr:
-            data = self._stderr.feed(data)
-        elif self.framed and self._started.value is None:
-            self._ready.feed(data)
-            data = self._started.feed(data)
-            self._changed.set()
+        for shell in (self.outer, self.inner):
+            if shell:
+                data = shell.feed(data, stderr)
         if data:
             self.receive(data, stderr)
+        self._changed.set()
 
     @property
     def ready(self) -> bool:
-        return self._ready.value is not None and self.channel.usable and not self.channel.exited
+        return bool(self.outer and self.outer.ready) and self.channel.usable and not self.channel.exited
 
     @property
-    def pid(self) -> int | None:
-        value = self._started.value
-        return int(value) if value and value.isdigit() and int(value) > 1 else None
+    def started(self) -> bool:
+        return self.sent and (self.outer is None or self.outer.started)
 
     @property
     def never_started(self) -> bool:
         """Certain only when the host itself ended the channel: a lost link may have lost the announcement."""
         if not self.sent or self.channel.refusal:
             return True
-        ended_by_host = self.channel.exited or not self.channel.slot.lost
-        return self.framed and self._started.value is None and self.channel.finished and ended_by_host
-
-    @property
-    def greeting(self) -> str:
-        """What the shell printed before any command."""
-        return decode(self._started.before + self._stderr.before).strip()
+        return not self.started and self.channel.finished and (self.channel.exited or not self.channel.slot.lost)
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Wait until `condition` holds, the channel has finished or `seconds` have passed. Says whether it holds."""

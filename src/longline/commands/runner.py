@@ -1,30 +1,27 @@
-"""Running one command on one host, at most once, and stopping it when its caller is cancelled."""
+"""Running one command on one host, at most once, and stopping it when its caller gives up."""
 
 import asyncio
 from collections import deque
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
-from longline.commands.command import Command, Sink
-from longline.commands.process import Process
+from longline.commands import stopping
+from longline.commands.command import MAX_CAPTURE_BYTES, NOT_STARTED, Buffer, Command, Sink
+from longline.commands.process import Process, new_announcement
 from longline.commands.spares import Spares
+from longline.commands.sudo import Sudo
+from longline.commands.wrapping import language, needs_sudo, wrap
 from longline.core.errors import ConnectionFailed, InvalidArgument, LonglineError, Unsupported
 from longline.core.results import Exit
 from longline.core.tasks import Tasks
 from longline.core.text import decode
-from longline.shell import scripts
-from longline.shell.quoting import quote
-from longline.shell.scripts import Login
+from longline.shell.logins import PROBE, Login, read_probe
+from longline.shell.posix import in_sh
 from longline.ssh.channel import Channel, Pty
 from longline.ssh.link import Link
 
-MAX_CAPTURE_BYTES = 8 << 20
 MAX_LINGERING = 16
-STOP_WITHIN_S = 6
-
-NOT_STARTED = "It had not started."
-STOPPED = "It was stopped, with all that it started."
-UNCONFIRMED = "Its stop could not be confirmed: it may still be running on the host."
 
 
 @dataclass(frozen=True)
@@ -34,113 +31,118 @@ class Captured:
     stderr: bytes
 
 
-@dataclass
-class _Buffer:
-    streams: tuple[bytearray, bytearray] = field(default_factory=lambda: (bytearray(), bytearray()))
-    overflowed: bool = False
-
-    def feed(self, data: bytes, stderr: bool) -> None:
-        self.overflowed |= len(self.streams[stderr]) + len(data) > MAX_CAPTURE_BYTES
-        if not self.overflowed:
-            self.streams[stderr].extend(data)
-
-    def note(self, text: str) -> None:
-        pass
-
-
 class Runner:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, on_secret: Callable[[], None] = lambda: None) -> None:
+        self.known_login: Login | None = None
         self._link = link
         self._host = link.host
         self._spares = Spares(link)
+        self._sudo = Sudo(link.host, on_secret)
         self._tasks = Tasks()
         self._probing: asyncio.Task[Login] | None = None
-        self._login: Login | None = None
         self._lingering: deque[Channel] = deque()
 
-    async def run(self, command: Command, sink: Sink) -> Exit:
+    async def run(self, command: Command, sink: Sink, *, urgent: bool = False) -> Exit:
         """Cancelling this stops the command on the host, and tells `sink` how that went."""
-        try:
-            return await self._run(command, sink)
-        finally:
-            if command.changes:
-                self.changed()
+        async with self.open(command, sink, urgent=urgent) as process:
+            await process.wait()
+            if process.never_started:
+                raise self._could_not_start(process)
+            exit_ = process.outcome(self._host.name)
+            if process.inner and not process.inner.started:  # the template failed, and this is why
+                sink.feed(process.inner.greeting, True)
+            if exit_.lingers:
+                self._let_linger(process.channel)
+            return exit_
 
-    async def capture(self, script: str, stdin: bytes = b"") -> Captured:
+    @asynccontextmanager
+    async def open(self, command: Command, sink: Sink, *, urgent: bool = False) -> AsyncIterator[Process]:
+        """Start a command for a caller that talks to it. If it still runs when the block is left, it is stopped."""
+        process, login = None, Login.UNKNOWN
+        try:
+            login = await self.login()
+            for last_try in (False, True):
+                process = await self._take(command, login, urgent)
+                process.receive = sink.feed
+                await self._send(process, command, login)
+                if not process.never_started:
+                    break
+                if last_try:
+                    raise self._could_not_start(process)
+                process.channel.close()
+                self._spares.retire()
+            assert process
+            if needs_sudo(command, self._host) and process.inner:
+                await self._pass_sudo(process, command)
+            yield process
+        except asyncio.CancelledError:
+            if process is None or process.never_started:
+                sink.note(NOT_STARTED)
+            raise
+        finally:
+            if process:
+                await self._end(process, command, login, sink, stop=not urgent)
+
+    async def capture(
+        self, script: str, stdin: bytes = b"", *, sudo: bool = False, templated: bool = False
+    ) -> Captured:
         """Run a short POSIX script of Longline's own, and return all that it prints."""
-        if not (await self.login()).unix and self._host.transport != "plain":
-            raise Unsupported(f"This needs a POSIX shell, which {self._host.name} does not offer.")
-        buffer = _Buffer()
-        exit_ = await self._run(Command(f"exec sh -c {quote(script)}", stdin=stdin, changes=False), buffer)
+        await self.require_posix()
+        buffer = Buffer()
+        exit_ = await self.run(
+            Command(in_sh(script), stdin=stdin, sudo=sudo, templated=templated, changes=False), buffer
+        )
         if buffer.overflowed:
             raise Unsupported(f"{self._host.name} answered with more than {MAX_CAPTURE_BYTES >> 20} MiB.")
-        return Captured(exit_.code, bytes(buffer.streams[0]), bytes(buffer.streams[1]))
+        return Captured(exit_.code, bytes(buffer.stdout), bytes(buffer.stderr))
+
+    async def require_posix(self) -> None:
+        login = await self.login()
+        if not (login.unix or (login is Login.UNKNOWN and self._host.transport == "plain")):
+            raise Unsupported(f"This needs a POSIX shell, which {self._host.name} does not offer.")
 
     def changed(self) -> None:
         """Something on the host has changed, perhaps the shell's start-up files."""
-        self._spares.retire(self._login if self._login and self._login.unix else None)
+        self._spares.retire(self.known_login if self.known_login and self.known_login.unix else None)
 
     async def login(self) -> Login:
         """What kind of shell the account has. Asked once, by a harmless command."""
-        if self._login is None:
+        if self.known_login is None:
             if self._probing is None or self._probing.done():
                 self._probing = self._tasks.start(self._probe())
             probing = self._probing
             await asyncio.wait([probing])
             if probing.cancelled():
                 raise ConnectionFailed(f"{self._host.name} was disconnected. Nothing was started.")
-            self._login = probing.result()
-        return self._login
+            self.known_login = probing.result()
+        return self.known_login
 
     async def close(self) -> None:
         await self._tasks.close()
         await self._spares.close()
         self._lingering.clear()
-        self._login = None
+        self.known_login = None
 
     async def _probe(self) -> Login:
         if self._host.transport == "plain":
-            return Login.UNKNOWN
-        process, buffer = Process(await Channel.open(self._link), framed=False), _Buffer()
+            return read_probe("", (await self._link.connect()).conn.get_extra_info("server_version", ""))
+        process, buffer = Process(await Channel.open(self._link)), Buffer()
         process.receive = buffer.feed
         try:
-            await process.channel.start(scripts.PROBE)
+            await process.channel.start(PROBE)
             process.channel.write_eof()
             if process.channel.openssh:
                 self._spares.keep_blank()
-            await process.until(lambda: b"%OS%" in buffer.streams[0], self._host.connect_timeout_s)
+            await process.until(lambda: b"%OS%" in buffer.stdout, self._host.connect_timeout_s)
             if process.channel.slot.lost:
                 raise ConnectionFailed(f"The connection to {self._host.name} was lost. Nothing was started.")
-            return scripts.read_probe(decode(bytes(buffer.streams[0])))
+            return read_probe(decode(bytes(buffer.stdout)), process.channel.server_version)
         finally:
             process.channel.close()
 
-    async def _run(self, command: Command, sink: Sink, *, urgent: bool = False) -> Exit:
-        process = None
-        try:
-            login = await self.login()
-            for _ in range(2):
-                process = await self._prepare(command, login, urgent)
-                process.receive = sink.feed
-                await self._send(process, command, login)
-                if process.sent:
-                    await process.wait()
-                if not process.never_started:
-                    return self._conclude(process)
-                process.channel.close()
-                self._spares.retire()
-            assert process is not None
-            raise self._could_not_start(process)
-        except asyncio.CancelledError:
-            sink.note(await self._stop(process) if process and not urgent else NOT_STARTED)
-            raise
-        finally:
-            if process and process.channel not in self._lingering:
-                process.channel.close()
-
-    async def _prepare(self, command: Command, login: Login, urgent: bool) -> Process:
+    async def _take(self, command: Command, login: Login, urgent: bool) -> Process:
         warm = self._spares.take_shell() if login.unix and not command.pty else None
-        process = warm or Process(await self._spares.take_channel(urgent=urgent), framed=login.unix)
+        process = warm or Process(await self._spares.take_channel(urgent=urgent))
         if login.unix or process.channel.openssh:
             self._spares.keep_blank()
         if login.unix and not command.changes:
@@ -148,73 +150,83 @@ class Runner:
         return process
 
     async def _send(self, process: Process, command: Command, login: Login) -> None:
-        channel, markers = process.channel, process.markers
-        script = scripts.in_directory(command.text, command.cwd) if login.unix or command.cwd else command.text
+        """Returns once the command has started, or never will, or the link is lost."""
+        channel, speech = process.channel, language(login, process.channel)
+        script, process.inner = wrap(command, self._host, login)
         if not process.ready:
-            request = markers.direct(login, script) if login.unix else script
-            # Dropbear drops the connection past 9,000 bytes, and Linux refuses an argument past 128 KiB.
-            limit = 120_000 if channel.openssh else 8_000
-            if len(request.encode()) <= limit:
-                process.sent = channel.usable
-                if process.sent:
-                    await channel.start(request, Pty() if command.pty else None)
-                    self._feed(channel, command.stdin, command.pty)
+            process.outer = None if login is Login.UNKNOWN else new_announcement()
+            request = speech.direct(process.outer.markers, script) if process.outer else script
+            # Dropbear and cmd.exe take about 8,000 bytes, and Linux refuses an argument past 128 KiB.
+            limit = 120_000 if channel.openssh and not login.powershell else 8_000
+            if not channel.usable:
                 return
-            if command.pty or not login.unix:
+            if len(request.encode()) <= limit:
+                process.sent = True
+                await channel.start(request, Pty() if command.pty else None)
+            elif process.outer and not command.pty and not (login.powershell and command.stdin):
+                await channel.start(speech.waiting(process.outer.markers))
+            else:
                 raise InvalidArgument(
-                    f"With a terminal or a plain exec request, a command on {self._host.name} may have {limit} bytes.",
+                    f"The command is too long for this way of running it on {self._host.name} (about {limit} bytes).",
                     "Write the script to a file and run that.",
                 )
-            await channel.start(markers.waiting_shell(login))
-        if await process.until(lambda: process.ready):
+        if not process.sent:
+            if not (process.outer and await process.until(lambda: process.ready)):
+                return
             process.sent = True
-            self._feed(channel, markers.line(script) + command.stdin, pty=False)
+            channel.write(speech.line(process.outer.markers, script))
+        if not needs_sudo(command, self._host):
+            _give_input(channel, command)
+        await process.until(lambda: process.started)
 
-    @staticmethod
-    def _feed(channel: Channel, stdin: bytes, pty: bool) -> None:
-        if pty:  # a terminal's input can't be closed, only typed at: Ctrl-D ends a partial line, and then the input
-            channel.write(stdin + b"\x04" * (1 if stdin.endswith(b"\n") or not stdin else 2))
-        else:
-            channel.write(stdin)
-            channel.write_eof()
+    async def _pass_sudo(self, process: Process, command: Command) -> None:
+        assert process.inner
+        try:
+            await self._sudo.get_past(process, process.inner)
+        except LonglineError:
+            process.sent = False  # sudo is waiting or gone, and closing its input ends it
+            raise
+        _give_input(process.channel, command)
 
-    def _conclude(self, process: Process) -> Exit:
-        exit_ = process.outcome(self._host.name)
-        if exit_.lingers:  # closing the channel would end the child with SIGPIPE at its next word
-            self._lingering = deque(channel for channel in self._lingering if not channel.closed)
-            self._lingering.append(process.channel)
-            if len(self._lingering) > MAX_LINGERING:
-                self._lingering.popleft().close()
-        return exit_
+    async def _end(self, process: Process, command: Command, login: Login, sink: Sink, *, stop: bool) -> None:
+        channel = process.channel
+        try:
+            if stop and not (process.never_started or channel.exited or channel.closed):
+                sink.note(await stopping.stop(process, command, self._host, login, self._succeeds))
+        finally:
+            if channel not in self._lingering:
+                channel.close()
+            if command.changes:
+                self.changed()
+
+    async def _succeeds(self, command: Command) -> bool:
+        return (await self.run(command, Buffer(), urgent=True)).code == 0
+
+    def _let_linger(self, channel: Channel) -> None:
+        """Closing the channel would end the background child with SIGPIPE at its next word."""
+        self._lingering = deque(other for other in self._lingering if not other.closed)
+        self._lingering.append(channel)
+        if len(self._lingering) > MAX_LINGERING:
+            self._lingering.popleft().close()
 
     def _could_not_start(self, process: Process) -> LonglineError:
         name = self._host.name
         if process.channel.slot.lost:
             return ConnectionFailed(f"The connection to {name} was lost. The command was not started.")
-        self._login = None
-        cause = process.channel.refusal or "its shell ended first"
-        return Unsupported(f"{name} did not start the command: {cause}.", output=process.greeting)
+        self.known_login = None
+        return Unsupported(
+            f"{name} did not start the command: {process.channel.refusal or 'its shell ended first'}.",
+            "If the host offers only an interactive shell, the user can set its transport to shell or device.",
+            output=decode(process.outer.greeting).strip() if process.outer else "",
+        )
 
-    async def _stop(self, process: Process) -> str:
-        if process.never_started:
-            return NOT_STARTED
-        if process.channel.exited:
-            return "It had already ended."
-        with suppress(TimeoutError, LonglineError):
-            async with asyncio.timeout(STOP_WITHIN_S):
-                return STOPPED if await self._kill(process) else UNCONFIRMED
-        process.channel.send_signal("KILL")
-        process.channel.slot.distrust()
-        return UNCONFIRMED
 
-    async def _kill(self, process: Process) -> bool:
-        """From a second channel, since sshd ignores signal requests for root and Dropbear signals only the shell."""
-        if process.framed and await process.until(lambda: process.pid) and process.pid:
-            script = Command(f"exec sh -c {quote(scripts.stop(process.pid))}")
-            exit_ = await self._run(script, _Buffer(), urgent=True)
-            return exit_.code == 0 and await process.ends_within(1)
-        for signal in ("TERM", "KILL"):
-            process.channel.send_signal(signal)
-            if await process.ends_within(2):
-                break
-        return process.channel.exited and process.channel.finished and process.channel.openssh
+def _give_input(channel: Channel, command: Command) -> None:
+    stdin = command.stdin
+    if stdin is None:
+        return
+    if command.pty:  # a terminal's input can't be closed, only typed at: Ctrl-D ends a partial line, then the input
+        channel.write(stdin + b"\x04" * (1 if stdin.endswith(b"\n") or not stdin else 2))
+    else:
+        channel.write(stdin)
+        channel.write_eof()

@@ -7,9 +7,10 @@ nothing, so it can't go stale: it serves when no warm shell may be trusted, at t
 import asyncio
 from collections import deque
 
-from longline.commands.process import Process
+from longline.commands.process import Process, new_announcement
+from longline.commands.wrapping import language
 from longline.core.tasks import Tasks
-from longline.shell.scripts import Login
+from longline.shell.logins import Login
 from longline.ssh.channel import Channel
 from longline.ssh.link import Link
 
@@ -92,7 +93,8 @@ class Spares:
         if channel:
             process = Process(channel)
             self._warm.append((process, asyncio.get_running_loop().call_later(WARM_FOR_S, self._discard, process)))
-            await channel.start(process.markers.waiting_shell(login))
+            process.outer = new_announcement()
+            await channel.start(language(login, channel).waiting(process.outer.markers))
 
     def _discard(self, process: Process) -> None:
         entry = next(entry for entry in self._warm if entry[0] is process)

@@ -35,6 +35,8 @@ HOST_KEYS = {
     "deny_patterns": Key("deny_patterns", values.list_of(values.regex)),
     "allowed_paths": Key("allowed_paths", values.list_of(values.remote_folder)),
     "transport": Key("transport", values.one_of("exec", "plain")),
+    "command_template": Key("command_template", values.template),
+    "sudo_password": Key("sudo_password", values.secret),
     "cwd": Key("cwd", values.line),
     "timeout": Key("timeout_s", values.seconds),
     "connect_timeout": Key("connect_timeout_s", values.seconds),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from longline.core.secret import Secret
+from longline.shell.template import Template
 
 Mode = Literal["full", "ask", "readonly", "strict"]
 Transport = Literal["exec", "plain", "shell", "device"]
@@ -44,6 +45,8 @@ class Host:
     policies: tuple[Policy, ...] = ()
     """A request must pass every one, so a source that adds a policy can only tighten."""
     transport: Transport = "exec"
+    command_template: Template | None = None
+    sudo_password: Secret | None = None
     cwd: str | None = None
     timeout_s: float = 3600
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from longline.config.setting import Setting
 from longline.core.secret import Secret
+from longline.shell.template import PLACEHOLDER, Template
 
 T = TypeVar("T")
 
@@ -166,3 +167,12 @@ def secret(setting: Setting) -> Secret:
     raise setting.error(
         "is not a secret", 'Write the secret in single quotes, or one of {env: NAME}, {file: PATH}, {command: "..."}.'
     )
+
+
+def template(setting: Setting) -> Template:
+    text = line(setting)
+    if not PLACEHOLDER.search(text):
+        raise setting.error(
+            "has no place for the command", "Add <quotedCommand>, as in: sudo -u app sh -c <quotedCommand>"
+        )
+    return Template(text)

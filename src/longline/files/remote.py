@@ -50,6 +50,13 @@ class RemoteFiles:
         async with aclosing(self._backend.read(file.path, start, _readable_size(file))) as chunks:
             return await lines.head(chunks, start, skip, limit)
 
+    async def whole(self, file: Located, max_bytes: int) -> bytes | None:
+        """None if the file is larger."""
+        if (size := _readable_size(file)) > max_bytes:
+            return None
+        async with aclosing(self._backend.read(file.path, 0, size)) as chunks:
+            return b"".join([chunk async for chunk in chunks])
+
     async def tail(self, file: Located, count: int) -> Excerpt:
         size = _readable_size(file)
         start = max(0, size - lines.TAIL_WINDOW_BYTES)

@@ -57,6 +57,7 @@ class _Walk:
         self._fragment = ""
         self._invocations: dict[Invocation, None] = {}
         self._redirects_to_file = False
+        self._steered_by = ""
         self._forks = 0  # pipelines and background jobs around the current command
         self._calling: dict[str, int] = {}  # the functions being walked, with `_forks` at their entry
         self._repeating = False
@@ -68,7 +69,16 @@ class _Walk:
             fragment = fragment[:MAX_FRAGMENT] + "…"
         invocations = tuple(self._invocations)
         return Verdict(
-            risk, self.elevates, rule, reason, fragment, advice, invocations, self._redirects_to_file, self.understood
+            risk,
+            self.elevates,
+            rule,
+            reason,
+            fragment,
+            advice,
+            invocations,
+            self._redirects_to_file,
+            self.understood,
+            self._steered_by,
         )
 
     def _note(self, finding: Finding, fragment: str) -> None:
@@ -218,6 +228,8 @@ class _Walk:
     def assign(self, name: str, value: str, state: State, exported: bool = False) -> None:
         if not is_harmless(name, value, exported):
             self._note(findings.ENVIRONMENT, self._fragment)
+            if not is_harmless(name, value, exported=False):
+                self._steered_by = name
         if hides_code(value) or hides_code(name):
             self._distrust()
         state.variables[name] = value

@@ -40,6 +40,7 @@ class Verdict(NamedTuple):
     invocations: tuple[Invocation, ...] = ()
     redirects_to_file: bool = False
     understood: bool = True  # False if `invocations` may be incomplete: unparsed text, or computed code
+    steered_by: str = ""  # a variable that it sets and that changes what programs run, such as PATH
 
 
 class Scope(NamedTuple):

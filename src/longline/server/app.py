@@ -1,18 +1,21 @@
 """The MCP server, apart from any transport."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.context import ServerRequestContext
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 
 from longline import __version__
 from longline.config.model import Config
-from longline.core.errors import InvalidArgument, LonglineError
-from longline.service.action import Caller
+from longline.core.errors import ApprovalRequired, InvalidArgument, LonglineError
+from longline.server import asking
+from longline.service.demand import Caller
 from longline.service.door import Service
 from longline.tools import catalog
 from longline.tools.call import Call
@@ -20,6 +23,7 @@ from longline.tools.hosts import overview
 from longline.tools.render import render_error
 
 Context = ServerRequestContext[Any, Any]
+Reply = types.CallToolResult | types.InputRequiredResult
 log = logging.getLogger(__name__)
 
 SERVERS_URI = "ssh://servers"
@@ -31,7 +35,7 @@ async def open_server(config: Config) -> AsyncIterator[Server[Any]]:
     service = Service(config)
     handlers = _Handlers(service)
     try:
-        yield Server(
+        server: Server[Any] = Server(
             "longline",
             version=__version__,
             instructions=catalog.INSTRUCTIONS,
@@ -40,6 +44,8 @@ async def open_server(config: Config) -> AsyncIterator[Server[Any]]:
             on_list_resources=handlers.list_resources,
             on_read_resource=handlers.read_resource,
         )
+        server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience="longline"))
+        yield server
     finally:
         await service.close()
 
@@ -54,19 +60,38 @@ class _Handlers:
         self._service.load_ahead()
         return types.ListToolsResult(tools=offered)
 
-    async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Reply:
         try:
             tool = self._tools.get(params.name)
             if tool is None:
                 raise InvalidArgument(f"There is no tool {params.name[:80]!r}.")
             call = Call(self._service, _caller(ctx, tool.name), ctx.session.report_progress)
-            reply = await tool.handler(call, **tool.parse(params.arguments or {}))
+            attempt = partial(tool.handler, call, **tool.parse(params.arguments or {}))
+            reply = await self._with_approval(ctx, params, attempt)
             return _text(reply) if isinstance(reply, str) else reply
         except LonglineError as error:
             return _text(render_error(error), failed=True)
         except Exception as error:
             log.exception("%s failed unexpectedly", params.name)
             return _text(render_error(LonglineError.unexpected(error)), failed=True)
+
+    async def _with_approval(
+        self, ctx: Context, params: types.CallToolRequestParams, attempt: Callable[[], Awaitable[str | Reply]]
+    ) -> str | Reply:
+        """Clients decline unseen, so anything but a yes leaves the request waiting for `longline approve`."""
+        if approval := asking.accepted_in(params):
+            self._service.gate.decide(approval)
+        try:
+            return await attempt()
+        except ApprovalRequired as required:
+            if not asking.can_ask(ctx) or (params.request_state and not approval):
+                raise
+            if asking.asks_by_reply(ctx):
+                return asking.question_as_reply(required)
+            if not await asking.ask_now(ctx, required, self._service.config.reply_after_s):
+                raise
+            self._service.gate.decide(required.approval)
+        return await attempt()
 
     async def list_resources(self, ctx: Context, params: object) -> types.ListResourcesResult:
         servers = types.Resource(

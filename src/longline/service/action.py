@@ -1,39 +1,28 @@
 """A request as the door sees it: first what it asks for, then how it is done on one host."""
 
+import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from longline.commands.command import NOT_STARTED, directory
 from longline.config.model import Config, Host
+from longline.core.errors import FileNotFound, PermissionDenied
 from longline.core.output import Output
+from longline.guard.policy import Decision, Ruling
+from longline.guard.verdict import Risk
+from longline.service.demand import Demand
+from longline.service.judging import check_resolved, judge, refusal
 
 if TYPE_CHECKING:
     from longline.files.remote import RemoteFiles
     from longline.service.remote import Remote
 
+__all__ = ["Action", "Demand", "Job"]
+
 R_co = TypeVar("R_co", covariant=True)
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who asks. What one `owner` opens, no other can see or use."""
-
-    tool: str
-    client: str = ""
-    owner: str = "local"
-
-
-@dataclass(frozen=True)
-class Demand:
-    """All that policy needs to know of an action, before anything is sent."""
-
-    summary: str
-    commands: tuple[str, ...] = ()
-    cwd: str | None = None
-    stdin: str | None = None
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
-    content: str | None = None
 
 
 @dataclass
@@ -43,8 +32,10 @@ class Job:
     remote: "Remote"
     config: Config
     output: Output
-    changes: bool
-    """Whether the action might change the host."""
+    demand: Demand
+    ruling: Ruling = Ruling(Decision.REFUSE, Risk.UNKNOWN)  # noqa: RUF009
+    roots: Sequence[Sequence[str]] | None = None
+    """Each policy's `allowed_paths`, with their links followed."""
     done: int = 0
     total: int = 0
 
@@ -56,11 +47,46 @@ class Job:
     def files(self) -> "RemoteFiles":
         return self.remote.files
 
+    @property
+    def changes(self) -> bool:
+        """Whether the action might change the host."""
+        return self.ruling.risk is not Risk.READ
+
+    async def confirm_language(self) -> None:
+        """Only the host can say that it runs PowerShell, which the guard must not have vouched for."""
+        if not self.demand.commands:
+            return
+        try:
+            await self.remote.runner.login()
+        except asyncio.CancelledError:
+            self.output.note(NOT_STARTED)
+            raise
+        if (
+            self.remote.opaque
+            and (ruling := judge(self.host, self.demand, opaque=True)).decision > self.ruling.decision
+        ):
+            if ruling.decision is Decision.ASK:
+                ruling = ruling._replace(advice="Repeat the call, and a person will be asked.")
+            raise refusal(ruling, [self.host.name])
+
+    async def follow_roots(self) -> None:
+        groups = [policy.allowed_paths for policy in self.host.policies if policy.allowed_paths]
+        if groups and (self.demand.reads or self.demand.writes):
+            self.roots = [await asyncio.gather(*map(self._followed, group)) for group in groups]
+
+    async def _followed(self, root: str) -> str:
+        resolved = [root]
+        with suppress(FileNotFound, PermissionDenied):
+            await self.files.locate(root, resolved.append)
+        return resolved[-1]
+
     def progress(self, done: int, total: int) -> None:
         self.done, self.total = done, total
 
     def check_path(self, path: str, *, write: bool) -> None:
         """Raises unless policy allows this path, which the host has resolved."""
+        roots = self.roots or [policy.allowed_paths for policy in self.host.policies if policy.allowed_paths]
+        check_resolved(self.host, self.demand, roots, path, write=write)
 
 
 class Action(ABC, Generic[R_co]):
@@ -70,3 +96,10 @@ class Action(ABC, Generic[R_co]):
     @abstractmethod
     async def perform(self, job: Job) -> R_co:
         """The door applies the deadline, by cancelling."""
+
+    async def preview(self, job: Job) -> str:
+        """What a person must see to approve this. It may read from the host, and must change nothing."""
+        demand = job.demand
+        cwd = directory(job.host.cwd, demand.cwd) if demand.commands else None
+        extras = {"In the directory": cwd, "With this input": demand.stdin, "With this content": demand.content}
+        return "\n\n".join([demand.title, *(f"{label}:\n{text}" for label, text in extras.items() if text)])

@@ -1,11 +1,13 @@
 """Running a command."""
 
-import posixpath
+import re
 from dataclasses import dataclass
 
-from longline.commands.command import Command
+from longline.commands.command import Command, directory
 from longline.core.results import Exit
 from longline.service.action import Action, Demand, Job
+
+_SUDO_ASKED = re.compile("sudo: (a password is required|a terminal is required|no tty present|no password was)")
 
 
 @dataclass(frozen=True)
@@ -14,9 +16,18 @@ class Execute(Action[Exit]):
     cwd: str | None = None
     stdin: str | None = None
     pty: bool = False
+    sudo: bool = False
+    inspecting: bool = False
 
     def demand(self) -> Demand:
-        return Demand(self.command, commands=(self.command,), cwd=self.cwd, stdin=self.stdin)
+        return Demand(
+            self.command,
+            commands=(self.command,),
+            cwd=self.cwd,
+            stdin=self.stdin,
+            sudo=self.sudo,
+            inspecting=self.inspecting,
+        )
 
     async def perform(self, job: Job) -> Exit:
         command = Command(
@@ -24,11 +35,12 @@ class Execute(Action[Exit]):
             cwd=directory(job.host.cwd, self.cwd),
             stdin=(self.stdin or "").encode(),
             pty=self.pty,
+            sudo=self.sudo,
+            templated=True,
+            elevates=job.ruling.elevates,
             changes=job.changes,
         )
-        return await job.remote.runner.run(command, job.output)
-
-
-def directory(base: str | None, cwd: str | None) -> str | None:
-    """A call's directory, which is relative to its host's."""
-    return posixpath.join(base, cwd) if base and cwd and not cwd.startswith("~") else cwd or base
+        exit_ = await job.remote.runner.run(command, job.output)
+        if job.ruling.elevates and any(_SUDO_ASKED.search(text.head + text.tail) for text in job.output.excerpts()):
+            job.output.note("sudo wanted a password: leave it out of the command, and pass sudo: true")
+        return exit_

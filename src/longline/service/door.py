@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from longline.config.model import Config, Host
-from longline.core.errors import InvalidArgument
+from longline.core.errors import HostNotFound, InvalidArgument, LonglineError
 from longline.core.ids import kind_of
 from longline.core.output import Output
 from longline.core.tasks import Tasks
-from longline.guard.classify import classify
-from longline.guard.verdict import Risk, Scope
-from longline.service.action import Action, Caller, Demand, Job
+from longline.guard.redact import Redactor
+from longline.service.action import Action, Job
+from longline.service.demand import Caller, Demand
+from longline.service.gate import Gate
+from longline.service.masking import masked
 from longline.service.registry import Registry
 from longline.service.runs import Part, Run
 from longline.service.selection import select
 from longline.shell.cleaning import Cleaner
+from longline.store.database import Store
 
 if TYPE_CHECKING:
     from longline.service.remote import Remote
@@ -36,19 +39,27 @@ class Service:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.registry = Registry()
+        self._secrets = tuple(config.secrets())
+        self.redactor = Redactor(lambda: [known for secret in self._secrets if (known := secret.known())])
+        self.store = Store(config.state_dir)
+        self.gate = Gate(self.store, self.redactor)
         self._remotes: dict[str, Remote] = {}
         self._dialer: Dialer | None = None
         self._tasks = Tasks()
 
     async def start(self, caller: Caller, selector: str | None, action: Action[Any], options: Options) -> Run:
-        hosts = select(self.config, selector)
-        if options.one_host and len(hosts) > 1:
-            raise InvalidArgument(f"{caller.tool} works on one host, and {selector!r} names {len(hosts)}.")
-        self.registry.make_room(caller)
+        """Select the hosts, judge the action for all of them, get approval, audit, and only then begin."""
+        self.redactor.refresh()
         demand = action.demand()
-        parts = [self._part(host, demand, options) for host in hosts]
-        run = Run(caller, demand.summary, parts)
-        run.task = self._tasks.start(self._work(run, action, demand))
+        hosts = self._select(caller, selector, demand, options)
+        self.registry.make_room(caller)
+        run = Run(caller, self.redactor.text(demand.summary), [self._part(host, demand, options) for host in hosts])
+        try:
+            rows = await self.gate.admit(caller, run, action, self.config.reply_after_s)
+        except LonglineError as error:
+            run.discard()
+            raise masked(error, self.redactor.text) from None
+        run.task = self._tasks.start(self._work(run, action, rows))
         self.registry.add(run)
         return run
 
@@ -60,6 +71,7 @@ class Service:
         if id_ not in self.config.hosts and kind_of(id_) == "run":
             run = self.registry.find(caller, id_)
             run.stop()
+            self.gate.note(caller, ",".join(part.host for part in run.parts), f"stop {run.id}", "allowed")
             await run.wait(self.config.reply_after_s)
             return run
         for host in select(self.config, id_):
@@ -89,6 +101,17 @@ class Service:
             await self._dialer.close()
         for run in self.registry:
             self.registry.forget(run)
+        self.store.close()
+
+    def _select(self, caller: Caller, selector: str | None, demand: Demand, options: Options) -> list[Host]:
+        try:
+            hosts = select(self.config, selector)
+        except HostNotFound:
+            self.gate.note(caller, selector or "", demand.summary, "refused", "unknown-host")
+            raise
+        if options.one_host and len(hosts) > 1:
+            raise InvalidArgument(f"{caller.tool} works on one host, and {selector!r} names {len(hosts)}.")
+        return hosts
 
     def _remote(self, host: Host) -> "Remote":
         if host.name not in self._remotes:
@@ -96,23 +119,27 @@ class Service:
             from longline.ssh.login import Dialer
 
             self._dialer = self._dialer or Dialer(self.config)
-            self._remotes[host.name] = Remote(host, self._dialer)
+            self._remotes[host.name] = Remote(host, self._dialer, self.redactor.refresh)
         return self._remotes[host.name]
 
     def _part(self, host: Host, demand: Demand, options: Options) -> Part:
-        scope = Scope(cwd=demand.cwd, user=host.username, stdin=demand.stdin)
-        changes = bool(demand.writes) or any(classify(text, scope).risk > Risk.READ for text in demand.commands)
-        output = Output(lambda: (Cleaner(),), str(self.config.state_dir))
-        job = Job(self._remote(host), self.config, output, changes)
+        output = Output(lambda: (Cleaner(), self.redactor.stream()), str(self.config.state_dir))
+        job = Job(self._remote(host), self.config, output, demand)
         return Part(job, min(options.timeout_s or host.timeout_s, host.timeout_s))
 
-    async def _work(self, run: Run, action: Action[Any], demand: Demand) -> None:
-        async def work(part: Part) -> None:
-            await part.work(action.perform)
-            if demand.writes:
+    async def _work(self, run: Run, action: Action[Any], rows: list[int]) -> None:
+        async def perform(job: Job) -> Any:
+            await job.confirm_language()
+            return await action.perform(job)
+
+        async def work(part: Part, row: int) -> None:
+            await part.work(perform)
+            part.result, part.error = masked((part.result, part.error), self.redactor.text)
+            self.gate.conclude(row, part)
+            if part.job.demand.writes:
                 part.job.remote.runner.changed()
 
         if len(run.parts) == 1:
-            await work(run.parts[0])
+            await work(run.parts[0], rows[0])
         else:
-            await asyncio.gather(*map(work, run.parts))
+            await asyncio.gather(*map(work, run.parts, rows))

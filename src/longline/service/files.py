@@ -9,12 +9,14 @@ from longline.core.errors import InvalidArgument
 from longline.core.text import printable
 from longline.files import failures
 from longline.files.backend import Change, Source, Stat, kind_of
+from longline.files.diffs import unified
 from longline.files.lines import PAGE_BYTES, as_text
 from longline.files.paths import encode, show
 from longline.service.action import Action, Demand, Job
 
 MAX_ENTRIES = 1000
 MAX_CONTENT_BYTES = 16 << 20
+MAX_DIFFED_BYTES = 256 << 10
 _ROW_OVERHEAD_BYTES = 42
 
 
@@ -176,6 +178,14 @@ class WriteFile(Action[Written]):
         summary = f"{'append to' if self.append else 'write'} {self.path}"
         summary += f" with mode {self.mode}" if self.mode else ""
         return Demand(summary, writes=(self.path,), content=self.content)
+
+    async def preview(self, job: Job) -> str:
+        file = await job.files.locate(self.path, partial(job.check_path, write=True))
+        old = None if self.append or not file.stat else await job.files.whole(file, MAX_DIFFED_BYTES)
+        if old is None:
+            return await super().preview(job)
+        change = unified(as_text(old), as_text(encode(self.content, "content")))
+        return f"{job.demand.title}\n\n{change or 'The content stays as it is.'}"
 
     async def perform(self, job: Job) -> Written:
         source = Source.of(encode(self.content, "content"))

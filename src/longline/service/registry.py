@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from longline.core.errors import IdNotFound, LimitReached
-from longline.service.action import Caller
+from longline.service.demand import Caller
 from longline.service.runs import Run
 
 MAX_ACTIVE_RUNS = 256

@@ -1,5 +1,6 @@
 """Everything that Longline holds open for one host."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from longline.commands.runner import Runner
@@ -12,10 +13,11 @@ if TYPE_CHECKING:
 
 
 class Remote:
-    def __init__(self, host: Host, dialer: Dialer) -> None:
+    def __init__(self, host: Host, dialer: Dialer, on_secret: Callable[[], None]) -> None:
+        """`on_secret` is called when a secret may have been fetched, so that redaction learns it."""
         self.host = host
-        self.link = Link(host, dialer)
-        self.runner = Runner(self.link)
+        self.link = Link(host, dialer, on_secret)
+        self.runner = Runner(self.link, on_secret)
         self._files: RemoteFiles | None = None
 
     @property
@@ -25,6 +27,12 @@ class Remote:
 
             self._files = RemoteFiles(self.link, self.runner)
         return self._files
+
+    @property
+    def opaque(self) -> bool:
+        """Whether, as far as is known yet, its commands are in a language that the guard can't read."""
+        login = self.runner.known_login
+        return self.host.transport == "device" or bool(login and login.powershell)
 
     async def disconnect(self) -> None:
         files, self._files = self._files, None

@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
 from typing import Any
 
+from longline.commands.command import NOT_STARTED
 from longline.core.errors import Cancelled, CommandTimeout, LonglineError
 from longline.core.ids import new_id
-from longline.service.action import Caller, Job
+from longline.service.action import Job
+from longline.service.demand import Caller
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +46,9 @@ class Part:
         self._began = monotonic()
         try:
             if self._stopped:
-                raise Cancelled("Stopped on request. It had not started.")
+                raise Cancelled(f"Stopped on request. {NOT_STARTED}")
             async with asyncio.timeout(self._timeout_s) as self._deadline:
+                await self.job.follow_roots()
                 self.result = await perform(self.job)
         except LonglineError as error:
             self.error = error

@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
+from longline.config.folders import DEFAULT_FILE
 from longline.config.model import Config, Host
 from longline.core.errors import HostNotFound, InvalidArgument
 
@@ -32,7 +33,7 @@ def select(config: Config, selector: str | None) -> list[Host]:
 
 
 def how_to_register(config: Config) -> str:
-    file = config.files[0] if config.files else config.config_dir / "servers.yaml"
+    file = config.files[0] if config.files else config.config_dir / DEFAULT_FILE
     return f"Ask the user to add one under `servers:` in {file}, then to run `longline check`. No tool can add a host."
 
 

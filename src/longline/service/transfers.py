@@ -3,6 +3,7 @@
 import os
 import posixpath
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -40,6 +41,13 @@ class Upload(Action[Uploaded]):
 
     def demand(self) -> Demand:
         return Demand(f"upload {self.local_path} to {self.remote_path}", writes=(self.remote_path,))
+
+    async def preview(self, job: Job) -> str:
+        rules = _rules(job.config)
+        path = _allowed(_absolute(self.local_path, rules), rules, write=False)
+        with local.source(path) as source:
+            changed = datetime.fromtimestamp(path.stat().st_ctime).isoformat(" ")
+            return f"{job.demand.title}\n\n{path}: {source.size} bytes, last changed {changed}"
 
     async def perform(self, job: Job) -> Uploaded:
         began, rules = monotonic(), _rules(job.config)

@@ -24,3 +24,49 @@ class Gate:
         else:
             self.before += marker + value[:KEPT_BYTES]
         return rest
+
+
+class Markers:
+    """What a shell prints to say that it is ready, who it is, and that the command is about to start."""
+
+    def __init__(self, token: str) -> None:
+        self.ready, self.stderr, self.started, self.prompt = (
+            f"longline-{token}-{word}" for word in ("ready", "err", "go", "password")
+        )
+
+
+class Announcement:
+    """Listens to both streams of a shell, and lets through only what follows its markers."""
+
+    def __init__(self, markers: Markers) -> None:
+        self.markers = markers
+        self._ready, self._started, self._stderr = map(Gate, (markers.ready, markers.started, markers.stderr))
+
+    def feed(self, data: bytes, stderr: bool) -> bytes:
+        if stderr:
+            return self._stderr.feed(data)
+        self._ready.feed(b"" if self.started else data)
+        return self._started.feed(data)
+
+    @property
+    def ready(self) -> bool:
+        return self._ready.value is not None
+
+    @property
+    def started(self) -> bool:
+        return self._started.value is not None
+
+    @property
+    def pid(self) -> int | None:
+        value = self._started.value
+        return int(value) if value and value.isdigit() and int(value) > 1 else None
+
+    @property
+    def prompts(self) -> int:
+        """How often sudo has asked for the password. The command itself can't ask: it runs after the markers."""
+        return self.greeting.count(self.markers.prompt.encode())
+
+    @property
+    def greeting(self) -> bytes:
+        """What was printed before the command."""
+        return self._started.before + self._stderr.before

@@ -48,7 +48,8 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         self.receive: Receiver = lambda data, stderr: None
         self.on_change: Callable[[], None] = lambda: None
         """Called on exit, end of output and close."""
-        self.openssh = "OpenSSH" in conn.get_extra_info("server_version", "")
+        self.server_version: str = conn.get_extra_info("server_version", "")
+        self.openssh = "OpenSSH" in self.server_version
         self.code: int | None = None
         self.signal: str | None = None
         self.refusal: str | None = None

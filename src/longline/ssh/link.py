@@ -69,9 +69,10 @@ class Slot:
 class Link:
     """Connects on demand, and again after a loss. It repeats only the opening of a channel, which runs nothing."""
 
-    def __init__(self, host: Host, dialer: Dialer) -> None:
+    def __init__(self, host: Host, dialer: Dialer, on_login: Callable[[], None] = lambda: None) -> None:
         self.host = host
         self._dialer = dialer
+        self._on_login = on_login
         self._connections: list[_Connection] = []
         self._dialing: asyncio.Task[None] | None = None
         self._queue: deque[asyncio.Future[Slot | None]] = deque()
@@ -216,6 +217,7 @@ class Link:
         except LonglineError:
             self._no_extra_until = monotonic() + RELEARN_S
             raise
+        self._on_login()
         self._connections.append(connection)
         self._tasks.start(self._watch(connection))
         self._serve_queue()

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
 
 from longline.core.text import size
-from longline.service.action import Action, Caller
+from longline.service.action import Action
+from longline.service.demand import Caller
 from longline.service.door import Options, Service
 from longline.service.runs import Run
 from longline.tools.render import render_run
@@ -22,11 +23,18 @@ class Call:
     service: Service
     caller: Caller
     report: Report
+    began: float = field(default_factory=monotonic)
+
+    @property
+    def patience_s(self) -> float:
+        """How much longer the client can be expected to wait."""
+        whole = self.service.config.reply_after_s
+        return max(whole - (monotonic() - self.began), whole / 10)
 
     async def reply(self, host: str | None, action: Action[Any], options: Options = Options()) -> str:  # noqa: B008
         """Do `action` and say how it went, or that it is still running."""
         run = await self.service.start(self.caller, host, action, options)
-        await self.wait(run, self.service.config.reply_after_s)
+        await self.wait(run, self.patience_s)
         try:
             return render_run(run)
         finally:

@@ -8,6 +8,8 @@ INSTRUCTIONS = """\
 Longline runs commands and moves files on the user's registered SSH hosts. Use its ssh_* tools for any work on a \
 remote server. It holds the credentials: you only name hosts, which ssh_hosts lists.
 - host may be left out when only one is registered.
+- Look with ssh_inspect; change things with ssh_exec. A refusal or a host's limit is the user's decision: do not work \
+around it.
 - Each command gets a fresh shell with no terminal and a closed stdin. A reply starts with "exit N", "signal NAME" or \
 "running"; a non-zero exit is a result, not an error.
 - Slow work is not killed: after 45 s you get "running" and a run id. Wait with ssh_output; do not run it again.

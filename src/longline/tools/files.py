@@ -8,7 +8,7 @@ from longline.core.text import size
 from longline.service.files import Binary, FileInfo, ListDir, Listing, ReadFile, Text, WriteFile, Written
 from longline.tools.call import Call
 from longline.tools.render import lines, note, render
-from longline.tools.tool import CHANGES, READS, Arg, HostArg, tool
+from longline.tools.tool import CHANGES, READS, Arg, HostArg, can_change, tool
 
 _SCAN_BYTES = 1 << 20  # finding a line means fetching all before it, so further in, a byte is the better bookmark
 
@@ -33,7 +33,7 @@ async def ssh_read_file(
     return await call.reply(host, ReadFile(path, offset, limit, tail, from_byte))
 
 
-@tool(title="Write a file", hints=CHANGES)
+@tool(title="Write a file", hints=CHANGES, offered=can_change)
 async def ssh_write_file(
     call: Call,
     path: str,

@@ -1,9 +1,9 @@
 """What is registered, and what is open."""
 
-from longline.config.model import Host
+from longline.config.model import Host, Policy
 from longline.core.output import REPLY_BYTES
 from longline.core.text import printable
-from longline.service.action import Caller
+from longline.service.demand import Caller
 from longline.service.door import Service
 from longline.service.selection import how_to_register, select
 from longline.tools.call import Call
@@ -48,8 +48,23 @@ def _describe(host: Host, connected: bool) -> str:
         host.description,
         f"tags: {', '.join(host.tags)}" if host.tags else "",
         f"cwd: {host.cwd}" if host.cwd else "",
+        *(limit for policy in host.policies for limit in _limits(policy)),
     ]
     return " | ".join(fact for fact in facts if fact)
+
+
+def _limits(policy: Policy) -> list[str]:
+    lists = {
+        "only these programs": sorted(policy.allow_commands),
+        "only commands that match": [pattern.pattern for pattern in policy.allow_patterns],
+        "no commands that match": [pattern.pattern for pattern in policy.deny_patterns],
+        "file tools (not commands) only under": policy.allowed_paths,
+    }
+    return [
+        f"mode: {policy.mode}" if policy.mode != "full" else "",
+        "" if policy.allow_sudo else "no sudo",
+        *(f"{label}: {', '.join(items)}" for label, items in lists.items() if items),
+    ]
 
 
 TOOLS = [ssh_hosts]

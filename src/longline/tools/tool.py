@@ -12,6 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from longline.config.model import Config
 from longline.core.errors import InvalidArgument
+from longline.guard.policy import permits
+from longline.guard.verdict import Risk
 
 Handler = Callable[..., Awaitable[str | types.CallToolResult]]
 
@@ -136,6 +138,15 @@ class Tool:
             elif parameter.required:
                 raise InvalidArgument(f"{self.name} needs {name}.")
         return parsed
+
+
+def can_change(config: Config) -> bool:
+    """For `offered`: a tool that no host permits only wastes the model's attention."""
+    return not config.hosts or any(permits(host.policies, Risk.WRITE) for host in config.hosts.values())
+
+
+def can_run_unknown(config: Config) -> bool:
+    return not config.hosts or any(permits(host.policies, Risk.UNKNOWN) for host in config.hosts.values())
 
 
 def tool(

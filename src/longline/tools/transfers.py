@@ -6,10 +6,10 @@ from longline.service.transfers import Download, Downloaded, Upload, Uploaded
 from longline.tools.call import Call
 from longline.tools.files import remarks_on
 from longline.tools.render import lines, note, render
-from longline.tools.tool import REPLACES, HostArg, tool
+from longline.tools.tool import REPLACES, HostArg, can_change, tool
 
 
-@tool(title="Upload", hints=REPLACES)
+@tool(title="Upload", hints=REPLACES, offered=can_change)
 async def ssh_upload(call: Call, local_path: str, remote_path: str, host: HostArg = None) -> str:
     """Copy a local file to a host, atomically."""
     return await call.reply(host, Upload(local_path, remote_path))

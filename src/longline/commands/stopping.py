@@ -1,0 +1,57 @@
+"""Ending a command on its host, and finding out whether that worked."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from longline.commands.command import STOPPED, UNCONFIRMED, Command
+from longline.commands.process import Process
+from longline.commands.wrapping import language
+from longline.config.model import Host
+from longline.core.errors import LonglineError
+from longline.shell.logins import Login
+
+STOP_WITHIN_S = 8
+
+Succeeds = Callable[[Command], Awaitable[bool]]
+"""Runs a command on a second channel, ahead of any queue, and says whether it exited 0."""
+
+
+async def stop(process: Process, command: Command, host: Host, login: Login, succeeds: Succeeds) -> str:
+    """Gives the sentence that tells how it went."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(STOP_WITHIN_S):
+            return STOPPED if await _kill(process, command, host, login, succeeds) else UNCONFIRMED
+    process.channel.send_signal("KILL")
+    process.channel.slot.distrust()
+    return UNCONFIRMED
+
+
+async def _kill(process: Process, command: Command, host: Host, login: Login, succeeds: Succeeds) -> bool:
+    """By a script, since sshd ignores signal requests for root, and Dropbear signals only the shell."""
+
+    async def kills(pid: int, *, sudo: bool, templated: bool = False) -> bool:
+        script = language(login, process.channel).stop(pid)
+        with suppress(LonglineError):
+            return await succeeds(Command(script, sudo=sudo, templated=templated, changes=False))
+        return False
+
+    await process.until(lambda: process.started)
+    outer, inner = (shell.pid if shell else None for shell in (process.outer, process.inner))
+    template = host.command_template if command.templated else None
+    # A template may lead into a container or to another machine, and only the same way reaches what runs there.
+    reached = not template or bool(inner and await kills(inner, sudo=command.sudo, templated=True))
+    pid = outer or (None if template else inner)
+    if pid is None:
+        return await _signal(process) and reached
+    raised = (command.sudo or command.elevates) and not template and not login.powershell
+    killed = (raised and await kills(pid, sudo=True)) or await kills(pid, sudo=False)
+    return reached and killed and await process.ends_within(1)
+
+
+async def _signal(process: Process) -> bool:
+    for signal in ("TERM", "KILL"):
+        process.channel.send_signal(signal)
+        if await process.ends_within(2):
+            break
+    return process.channel.exited and process.channel.finished and process.channel.openssh

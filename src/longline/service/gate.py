@@ -1,0 +1,142 @@
+"""Judging, approval and the audit of a request: what stands between a tool and a host."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from longline.core.errors import ApprovalDenied, ApprovalRequired, LonglineError
+from longline.core.results import Exit
+from longline.guard.policy import Decision, Ruling
+from longline.guard.redact import Redactor
+from longline.guard.verdict import Risk
+from longline.service.action import Action, Job
+from longline.service.demand import Caller, Demand
+from longline.service.judging import judge, refusal
+from longline.service.runs import Part, Run
+from longline.store.approvals import Request
+from longline.store.audit import Entry
+from longline.store.database import Store
+
+log = logging.getLogger(__name__)
+
+_MASK_ADVICE = (
+    "A mask stands for a secret that you were not shown, and writing it would destroy the secret. "
+    "Change only the other lines, with ssh_edit_file."
+)
+
+
+class Gate:
+    def __init__(self, store: Store, redactor: Redactor) -> None:
+        self._store = store
+        self._redactor = redactor
+
+    async def admit(self, caller: Caller, run: Run, action: Action[Any], patience_s: float) -> list[int]:
+        """Raises unless the run may start on every one of its hosts. Gives its audit rows, which are on disk."""
+        jobs = [part.job for part in run.parts]
+        for job in jobs:
+            job.ruling = self._judge(job)
+        if refused := [job for job in jobs if job.ruling.decision is Decision.REFUSE]:
+            self._record(caller, refused, "refused")
+            first = refused[0].ruling
+            error = refusal(first, [job.host.name for job in refused if job.ruling.rule == first.rule])
+            log.warning("%s: %s (request: %.1000s)", caller.tool, error.message, run.summary)
+            raise error
+        if asking := [job for job in jobs if job.ruling.decision is Decision.ASK]:
+            await self._require_approval(caller, asking, action, patience_s)
+        return self._record(caller, jobs, "approved" if asking else "allowed", run.id)
+
+    def conclude(self, row: int, part: Part) -> None:
+        ending = part.result if isinstance(part.result, Exit) else None
+        outcome = "done" if ending is None else f"signal {ending.signal}" if ending.signal else "exit"
+        if part.error and part.error.code.endswith(("_REFUSED", "_NOT_ALLOWED")):
+            log.warning("%s", part.error.message)
+        try:
+            self._store.audit.conclude(
+                row, part.error.code if part.error else outcome, ending.code if ending else None, part.seconds
+            )
+        except LonglineError as error:  # the work is done, and its caller must still hear the truth
+            log.error("The outcome on %s is not in the audit: %s", part.host, error.message)
+
+    def note(self, caller: Caller, host: str, request: str, decision: str, rule: str = "") -> None:
+        """Audit a request that has no run of its own."""
+        redact = self._redactor.text
+        entry = Entry(caller.client, caller.owner, redact(host[:200]), caller.tool, redact(request), "", rule, decision)
+        self._store.audit.record([entry])
+
+    def decide(self, approval: str) -> None:
+        """The person said yes in their MCP client."""
+        self._store.approvals.decide(approval, approved=True)
+
+    def _judge(self, job: Job) -> Ruling:
+        demand = job.demand
+        ruling = judge(job.host, demand, opaque=job.remote.opaque)
+        if ruling.decision is not Decision.REFUSE and ruling.risk is not Risk.READ:
+            texts = (*demand.commands, demand.stdin, demand.content)
+            if any(text and self._redactor.masked(text) for text in texts):
+                return Ruling(Decision.REFUSE, ruling.risk, "mask", "it holds a redaction mask", advice=_MASK_ADVICE)
+        return ruling
+
+    async def _require_approval(
+        self, caller: Caller, jobs: Sequence[Job], action: Action[Any], patience_s: float
+    ) -> None:
+        hosts = tuple(job.host.name for job in jobs)
+        shown = await _preview(jobs, action, patience_s)
+        # The preview is part of the request, so an approved diff doesn't cover a file that has changed since.
+        asked_for = (caller.owner, caller.tool, [(job.host.name, job.host.endpoint) for job in jobs], action, shown)
+        digest = hashlib.sha256(ascii(asked_for).encode()).hexdigest()
+        claim = self._store.approvals.claim(digest)
+        if claim and claim.approved:
+            return
+        if claim:
+            self._record(caller, jobs, "denied")
+            raise ApprovalDenied("A person denied this request. Nothing was run.", "Ask the user what they want.")
+        shown, reason = self._redactor.text(shown), self._redactor.text(jobs[0].ruling.reason)
+        approval = self._store.approvals.ask(
+            Request(digest, caller.owner, caller.client, hosts, caller.tool, shown, reason)
+        )
+        self._record(caller, jobs, "asked")
+        raise ApprovalRequired(
+            f"A person must approve this first ({approval}): {reason}. Nothing was run.",
+            f"Ask the user to run `longline approve {approval}` in a terminal, then repeat this call unchanged. "
+            "If they have already said no, leave it.",
+            approval=approval,
+            question=f"Allow {caller.tool} on {', '.join(hosts)}?\n\n{shown}",
+        )
+
+    def _record(self, caller: Caller, jobs: Sequence[Job], decision: str, run: str = "") -> list[int]:
+        demand: Demand = jobs[0].demand
+        request = self._redactor.text(demand.summary + (f"  # in {demand.cwd}" if demand.cwd else ""))
+        stdin = self._redactor.text(demand.stdin or "")
+        who = (caller.client, caller.owner)
+        return self._store.audit.record(
+            [
+                Entry(
+                    *who,
+                    job.host.name,
+                    caller.tool,
+                    request,
+                    job.ruling.risk.label,
+                    job.ruling.rule,
+                    decision,
+                    run,
+                    demand.sudo,
+                    stdin,
+                )
+                for job in jobs
+            ]
+        )
+
+
+async def _preview(jobs: Sequence[Job], action: Action[Any], patience_s: float) -> str:
+    parts = [Part(job, patience_s) for job in jobs]
+    await asyncio.gather(*(part.work(action.preview) for part in parts))
+    previews: dict[str, list[str]] = {}
+    for part in parts:
+        if part.error:
+            raise part.error
+        previews.setdefault(part.result, []).append(part.host)
+    if len(previews) == 1:
+        return next(iter(previews))
+    return "\n\n".join(f"On {', '.join(hosts)}:\n{text}" for text, hosts in previews.items())

@@ -1,0 +1,94 @@
+"""The few lines of POSIX shell that Longline puts around a command, and the script that stops one."""
+
+from dataclasses import dataclass
+
+from longline.shell.framing import Markers
+from longline.shell.quoting import one_line, quote, quote_path, through_sh
+
+
+@dataclass(frozen=True)
+class Posix:
+    native: bool
+    """Whether the login shell itself speaks POSIX."""
+    needs_session: bool = False
+    """For servers that may not give each command a session of its own, as Dropbear doesn't."""
+
+    @property
+    def shell(self) -> str:
+        return '"$SHELL"' if self.native else "sh"
+
+    def script(self, command: str, cwd: str | None) -> str:
+        """`eval` keeps the command apart from our own words: its comments, quotes and syntax errors stay its own."""
+        return (f"cd {quote_path(cwd)} || exit; " if cwd else "") + f"eval {quote(command)}"
+
+    def direct(self, markers: Markers, script: str) -> str:
+        """The exec request that runs `script` at once."""
+        return self._request(announced(markers, script))
+
+    def waiting(self, markers: Markers) -> str:
+        """The exec request for a shell that runs one line from stdin; `read` leaves the rest to the command."""
+        return self._request(f'echo {markers.stderr} >&2; echo {markers.ready}; IFS= read -r _ll && eval "$_ll"')
+
+    def line(self, markers: Markers, script: str) -> bytes:
+        """What to send to a waiting shell."""
+        return f"unset _ll; echo {markers.started} $$; {one_line(script)}\n".encode()
+
+    def stop(self, pid: int) -> str:
+        """TERM, then KILL, for all that descends from a command's shell. Exits 0 only if none of it is left."""
+        return in_sh(f"root={pid}{_STOP}")
+
+    def under_sudo(self, markers: Markers, command: str, cwd: str | None, *, with_password: bool) -> str:
+        """The directory is an argument, so that `~` is the login's home, while root's rights enter it."""
+        asking = f"-S -p {markers.prompt}" if with_password else "-n"
+        script = announced(markers, ('cd "$1" || exit; shift; ' if cwd else "") + f"eval {quote(command)}")
+        return f"sudo {asking} -- {self.shell} -c {quote(script)}" + (f" sh {quote_path(cwd)}" if cwd else "")
+
+    def _request(self, script: str) -> str:
+        if self.needs_session:  # a group's leader must not call setsid(1), which would fork and lose the exit status
+            script = (
+                f"_ll={quote(f'unset _ll; {script}')}; kill -0 -$$ 2>/dev/null || ! command -v setsid >/dev/null || "
+                f'exec setsid {self.shell} -c "$_ll"; eval "$_ll"'
+            )
+        return script if self.native else through_sh(script)
+
+
+def announced(markers: Markers, script: str) -> str:
+    return f"echo {markers.stderr} >&2; echo {markers.started} $$ || exit; {script}"
+
+
+def in_sh(script: str) -> str:
+    """For Longline's own scripts, which zsh's dialect or a user's functions must not change."""
+    return f"exec sh -c {quote(script)}"
+
+
+# Each command's shell leads a new session, so its pid names the session and the first group.
+# Targets are whole groups where possible: if a child got the signal first, its shell would run the next command.
+_STOP = r"""
+table() {
+  if [ -r /proc/self/stat ]; then cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / /'
+  else ps -A -o pid= -o state= -o ppid= -o pgid= -o pgid=; fi
+}
+targets() {
+  table | awk -v root="$root" -v known=" $1 " '
+    $2 !~ /^[ZX]/ {
+      parent[$1] = $3; group[$1] = $4
+      if ($1 == root || $4 == root || $5 == root || index(known, " " $1 " ") || index(known, " -" $4 " ")) ours[$1] = 1
+    }
+    END {
+      if (!NR) exit 1
+      do { more = 0; for (p in parent) if (!(p in ours) && (parent[p] in ours)) { ours[p] = 1; more = 1 } } while (more)
+      for (p in ours) { g = group[p]; found[(g == root || (g in ours) || index(known, " -" g " ")) ? "-" g : p] = 1 }
+      for (t in found) printf "%s ", t
+    }'
+}
+round() {
+  for target in $left; do kill -s "$1" -- "$target" || kill "-$1" "$target"; done 2>/dev/null
+  ticks=0
+  while left=$(targets "$left") || exit; [ -n "$left" ] && [ $ticks -lt "$2" ]; do
+    sleep 0.05 2>/dev/null && ticks=$((ticks + 1)) || { sleep 1; ticks=$((ticks + 20)); }
+  done
+}
+left=$(targets) || { kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
+round TERM 30; round KILL 4; round KILL 4
+[ -z "$left" ]
+"""
