@@ -25,8 +25,10 @@ def _tour() -> None:
 
     from rich.console import Console
 
+    from longline.cli.running import log_to_stderr
     from longline.demo.tour import run_tour
 
+    log_to_stderr("error")  # the refusals that the tour shows would otherwise be logged in between
     asyncio.run(run_tour(Console(highlight=False)))
 
 
