@@ -26,6 +26,14 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class LoginStep:
+    """On the way to an interactive shell: wait for `expect`, then type `send` and Enter."""
+
+    expect: re.Pattern[str]
+    send: str | Secret
+
+
+@dataclass(frozen=True)
 class Host:
     name: str
     address: str
@@ -45,6 +53,10 @@ class Host:
     policies: tuple[Policy, ...] = ()
     """A request must pass every one, so a source that adds a policy can only tighten."""
     transport: Transport = "exec"
+    shell_ready_timeout_s: float = 10
+    login_steps: tuple[LoginStep, ...] = ()
+    prompt: re.Pattern[str] | None = None
+    pager: re.Pattern[str] | None = None
     command_template: Template | None = None
     sudo_password: Secret | None = None
     cwd: str | None = None
@@ -68,5 +80,6 @@ class Config:
 
     def secrets(self) -> Iterator[Secret]:
         """Every secret, once even if many hosts share it."""
-        values = (value for host in self.hosts.values() for value in vars(host).values())
+        holders = (holder for host in self.hosts.values() for holder in (host, *host.login_steps))
+        values = (value for holder in holders for value in vars(holder).values())
         yield from {id(value): value for value in values if isinstance(value, Secret)}.values()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from longline.config.model import LoginStep
 from longline.config.setting import Setting
 from longline.core.secret import Secret
 from longline.shell.template import PLACEHOLDER, Template
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _YEAR_S = 365 * 24 * 3600
+_ASKS_FOR_SECRET = re.compile(r"(?i)assword|assphrase|secret|token|code|\bpin\b|密码")
 
 
 def _matching(setting: Setting, pattern: str, problem: str, fix: str) -> str:
@@ -167,6 +169,19 @@ def secret(setting: Setting) -> Secret:
     raise setting.error(
         "is not a secret", 'Write the secret in single quotes, or one of {env: NAME}, {file: PATH}, {command: "..."}.'
     )
+
+
+def login_step(setting: Setting) -> LoginStep:
+    """A plain answer is a secret only if its question asks for one: masking a menu's `2` would garble every reply."""
+    step = setting.entries()
+    if step.keys() != {"expect", "send"}:
+        raise setting.error("must have the keys expect and send", "Write a step as {expect: 'Pick one:', send: '2'}.")
+    expect, send = regex(step["expect"]), step["send"]
+    if send.value in (None, ""):
+        return LoginStep(expect, "")
+    if isinstance(send.value, str) and not _ASKS_FOR_SECRET.search(expect.pattern):
+        return LoginStep(expect, line(send))
+    return LoginStep(expect, secret(send))
 
 
 def template(setting: Setting) -> Template:

@@ -49,6 +49,10 @@ class Unsupported(LonglineError):
     code = "UNSUPPORTED"
 
 
+class UnsupportedInShellMode(Unsupported):
+    code = "UNSUPPORTED_IN_SHELL_MODE"
+
+
 class ConnectionFailed(LonglineError):
     """The host was not reached, or the link broke before anything could change."""
 
