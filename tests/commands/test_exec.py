@@ -114,7 +114,7 @@ async def test_the_login_shell_and_its_start_up_files_apply(sshd):
         assert (await agent.run("source /dev/null && [[ $V == 2 ]]")).exit == 0
 
 
-@pytest.mark.parametrize("shell", ["bash", "zsh", "dash", "ksh", "fish", "tcsh"])
+@pytest.mark.parametrize("shell", ["bash", "zsh", "dash", "ash", "ksh", "fish", "tcsh"])
 async def test_commands_are_posix_in_any_login_shell(sshd, make_account, shell):
     account = make_account(shell=shell)
     command = "V='a!b \\ \"c\"'\nfor i in 1 2; do printf '%s\\n' \"$i$V\"; done; pwd; cat; exit 4"

@@ -25,7 +25,7 @@ class Account:
         if not (TEST_ALL and os.geteuid() == 0):
             pytest.skip("creating an account needs root and LONGLINE_TEST_ALL=1")
         self.name = f"longline-{secrets.token_hex(4)}"
-        self.shell = need(shell)
+        self.shell = need("busybox" if shell == "ash" else shell)
         self.password = password or (secrets.token_urlsafe(12) if sudo == "password" else None)
         self._sudo_rule = sudo and need("sudo") and SUDO_RULES[sudo]
 
@@ -38,6 +38,9 @@ class Account:
             folder.chmod(0o755)
             self.home = folder / "home"
             self.key_file = folder / "client_key"
+            if self.shell.endswith("busybox"):  # it acts as the program that it is called by
+                (folder / "ash").symlink_to(self.shell)
+                self.shell = folder / "ash"
             _run(
                 "useradd", "--no-create-home", "--no-log-init", "-d", self.home, "-s", self.shell, "-p", "*", self.name
             )

@@ -154,7 +154,7 @@ class Runner:
         channel, speech = process.channel, language(login, process.channel)
         script, process.inner = wrap(command, self._host, login)
         if not process.ready:
-            process.outer = None if login is Login.UNKNOWN else new_announcement()
+            process.outer = None if login is Login.UNKNOWN and not process.inner else new_announcement()
             request = speech.direct(process.outer.markers, script) if process.outer else script
             # Dropbear and cmd.exe take about 8,000 bytes, and Linux refuses an argument past 128 KiB.
             limit = 120_000 if channel.openssh and not login.powershell else 8_000

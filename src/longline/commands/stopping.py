@@ -41,12 +41,16 @@ async def _kill(process: Process, command: Command, host: Host, login: Login, su
     template = host.command_template if command.templated else None
     # A template may lead into a container or to another machine, and only the same way reaches what runs there.
     reached = not template or bool(inner and await kills(inner, sudo=command.sudo, templated=True))
-    pid = outer or (None if template else inner)
-    if pid is None:
+    if outer is None:
         return await _signal(process) and reached
-    raised = (command.sudo or command.elevates) and not template and not login.powershell
-    killed = (raised and await kills(pid, sudo=True)) or await kills(pid, sudo=False)
-    return reached and killed and await process.ends_within(1)
+    if template:  # sudo may be limited to the template's own line, and a refused attempt gets reported
+        attempts = [False, True] if "sudo" in template.text else [False]
+    else:
+        attempts = [True, False] if command.sudo or command.elevates else [False]
+    for sudo in attempts:
+        if await kills(outer, sudo=sudo):
+            return reached and await process.ends_within(1)
+    return False
 
 
 async def _signal(process: Process) -> bool:

@@ -14,7 +14,7 @@ from longline.ssh.channel import Channel
 def language(login: Login, channel: Channel) -> Posix | PowerShell:
     if login.powershell:
         return PowerShell(native=login is Login.POWERSHELL)
-    return Posix(native=login is Login.POSIX, needs_session=not channel.openssh)
+    return Posix(native=login is not Login.OTHER_UNIX, needs_session=not channel.openssh)
 
 
 def needs_sudo(command: Command, host: Host) -> bool:

@@ -66,6 +66,11 @@ class Service:
     def connected(self, host: Host) -> bool:
         return host.name in self._remotes and self._remotes[host.name].link.connected
 
+    def language(self, host: Host) -> str:
+        """A remark for a host that is known not to take POSIX shell."""
+        login = self._remotes[host.name].runner.known_login if host.name in self._remotes else None
+        return login.value if login and login.powershell else ""
+
     async def close_id(self, caller: Caller, id_: str) -> Run | None:
         """Stop a run and give it back, or disconnect the host of that name."""
         if id_ not in self.config.hosts and kind_of(id_) == "run":
@@ -106,9 +111,9 @@ class Service:
     def _select(self, caller: Caller, selector: str | None, demand: Demand, options: Options) -> list[Host]:
         try:
             hosts = select(self.config, selector)
-        except HostNotFound:
+        except HostNotFound as error:
             self.gate.note(caller, selector or "", demand.summary, "refused", "unknown-host")
-            raise
+            raise masked(error, self.redactor.text) from None
         if options.one_host and len(hosts) > 1:
             raise InvalidArgument(f"{caller.tool} works on one host, and {selector!r} names {len(hosts)}.")
         return hosts

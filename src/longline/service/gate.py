@@ -62,7 +62,7 @@ class Gate:
     def note(self, caller: Caller, host: str, request: str, decision: str, rule: str = "") -> None:
         """Audit a request that has no run of its own."""
         redact = self._redactor.text
-        entry = Entry(caller.client, caller.owner, redact(host[:200]), caller.tool, redact(request), "", rule, decision)
+        entry = Entry(caller.client, caller.owner, redact(host), caller.tool, redact(request), "", rule, decision)
         self._store.audit.record([entry])
 
     def decide(self, approval: str) -> None:

@@ -23,7 +23,7 @@ def overview(service: Service, caller: Caller, selector: str | None = None) -> s
     hosts = select(service.config, selector or "*")
     rows, room = [], REPLY_BYTES * 3 // 4
     for host in hosts:
-        rows.append(_describe(host, service.connected(host)))
+        rows.append(_describe(host, service.connected(host), service.language(host)))
         if (room := room - len(rows[-1])) < 0 and len(rows) < len(hosts):
             rows.append(note(f"{len(hosts) - len(rows)} more hosts; narrow the list with host, as web* or tag:prod"))
             break
@@ -41,11 +41,12 @@ def overview(service: Service, caller: Caller, selector: str | None = None) -> s
     return "\n".join(rows)
 
 
-def _describe(host: Host, connected: bool) -> str:
+def _describe(host: Host, connected: bool, language: str) -> str:
     facts = [
         f"{host.name}: {host.username}@{host.endpoint}",
         "connected" if connected else "",
         host.description,
+        language,
         f"tags: {', '.join(host.tags)}" if host.tags else "",
         f"cwd: {host.cwd}" if host.cwd else "",
         *(limit for policy in host.policies for limit in _limits(policy)),
