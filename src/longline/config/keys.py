@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple, get_args
 
-from longline.config import values
+from longline.config import routes, values
 from longline.config.model import Host, Mode, Policy
 from longline.config.setting import Setting, closest
 from longline.core.errors import ConfigError
@@ -25,6 +25,14 @@ HOST_KEYS = {
     "passphrase": Key("passphrase", values.secret),
     "password": Key("password", values.secret),
     "agent": Key("agent", values.agent),
+    "certificate_file": Key("certificate_files", lambda setting: (values.key_file(setting),)),
+    "totp_secret": Key("totp_secret", routes.totp_secret),
+    "otp": Key("otp", values.secret),
+    "forward_agent": Key("forward_agent", values.boolean),
+    "jump": Key("jump", routes.jump),
+    "proxy": Key("proxy", routes.proxy),
+    "algorithms": Key("algorithms", routes.algorithms),
+    "legacy_algorithms": Key("legacy_algorithms", values.boolean),
     "host_key": Key("host_key", values.fingerprint),
     "description": Key("description", values.prose),
     "tags": Key("tags", values.list_of(values.tag)),

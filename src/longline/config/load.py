@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from longline.config.folders import DEFAULT_FILE, config_folder, make_state_folder
+from longline.config.jumps import link_jumps
 from longline.config.keys import HOST_KEYS, TOP_KEYS, build_host, read_keys
 from longline.config.model import Config
 from longline.config.sources import Sources
+from longline.config.ssh_config import SshConfig
 from longline.config.yaml_file import read_yaml
 from longline.core.errors import ConfigError
 from longline.core.text import printable
@@ -25,11 +27,12 @@ def load_config(sources: Sources) -> Config:
         return Config(make_state_folder(), config_dir)
     top = {key: value for key, value in read_keys(read_yaml(path).entries(), TOP_KEYS).items() if value is not None}
     defaults = read_keys(top.pop("defaults", {}), HOST_KEYS)
+    ssh_config = SshConfig(None)
     hosts = {}
     for name, entry in top.pop("servers", {}).items():
         found = defaults | read_keys(entry.entries(), HOST_KEYS)
-        found |= {field: value for field, value in _FILE_DEFAULTS.items() if found.get(field) is None}
-        hosts[name] = build_host(name, entry, found)
+        hosts[name] = build_host(name, entry, ssh_config.complete(name, found, _FILE_DEFAULTS["username"]))
+    hosts = link_jumps(hosts, ssh_config)
     return Config(make_state_folder(), config_dir, hosts, files=(path,), **top)
 
 

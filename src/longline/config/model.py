@@ -6,11 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from longline.config.routes import AlgorithmList, Jump, Proxy, endpoint
 from longline.core.secret import Secret
 from longline.shell.template import Template
 
 Mode = Literal["full", "ask", "readonly", "strict"]
 Transport = Literal["exec", "plain", "shell", "device"]
+
+
+def certificate_beside(key_file: Path) -> Path:
+    return Path(f"{str(key_file).removesuffix('.pub')}-cert.pub")
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,26 @@ class Host:
     password: Secret | None = None
     agent: bool | str | None = None
     """A socket's path, True for the user's agent, or None to use that one only where `ssh` would need it."""
+    certificate_files: tuple[Path, ...] = ()
+    totp_secret: Secret | None = None
+    otp: Secret | None = None
+    forward_agent: bool = False
+    identity_files: tuple[Path, ...] | None = None
+    """ssh_config's keys, which stand in for the default ones and, like them, need not exist."""
+    identities_only: bool = False
+    identity_agent: str | None = None
+    """ssh_config's stand-in for SSH_AUTH_SOCK; empty for no agent."""
+    jump: Jump | None = None
+    via: "Host | None" = None
+    """The last jump host, which `link_jumps` finds from `jump`. With one, this host's own proxy is not dialled."""
+    proxy: Proxy | None = None
+    proxy_command: str | None = field(default=None, repr=False)
+    algorithms: tuple[AlgorithmList, ...] = ()
+    legacy_algorithms: bool = False
     host_key: str | None = None
+    host_key_alias: str | None = None
+    known_hosts_files: tuple[Path, ...] = ()
+    strict_host_key: bool = False
     connect_timeout_s: float = 20
     keepalive_s: float = 10
     keepalive_count: int = 3
@@ -65,7 +89,12 @@ class Host:
     @property
     def endpoint(self) -> str:
         """The address and port as people write them."""
-        return f"[{self.address}]:{self.port}" if ":" in self.address else f"{self.address}:{self.port}"
+        return endpoint(self.address, self.port)
+
+    @property
+    def route(self) -> "tuple[Host, ...]":
+        """The jump hosts, the nearest first, and then this host."""
+        return (*self.via.route, self) if self.via else (self,)
 
 
 @dataclass(frozen=True)
@@ -78,8 +107,21 @@ class Config:
     local_paths: tuple[Path, ...] = ()
     reply_after_s: float = 45
 
+    def hops(self) -> list[Host]:
+        """Every host that is logged in to: the registered ones and their jump hosts."""
+        return [hop for host in self.hosts.values() for hop in host.route]
+
+    def key_files(self) -> set[Path]:
+        """Every key and certificate file that a setting names, with the certificates that lie beside the keys."""
+        hops = self.hops()
+        keys = {path for hop in hops for path in (hop.key_file, *(hop.identity_files or ())) if path}
+        beside = {certificate_beside(path) for path in keys}
+        return keys | beside | {path for hop in hops for path in hop.certificate_files}
+
     def secrets(self) -> Iterator[Secret]:
         """Every secret, once even if many hosts share it."""
-        holders = (holder for host in self.hosts.values() for holder in (host, *host.login_steps))
-        values = (value for holder in holders for value in vars(holder).values())
+        hops = self.hops()
+        holders = (holder for host in hops for holder in (host, *host.login_steps))
+        values = [value for holder in holders for value in vars(holder).values()]
+        values += [secret for hop in hops if hop.proxy for secret in hop.proxy.secrets]
         yield from {id(value): value for value in values if isinstance(value, Secret)}.values()

@@ -27,6 +27,10 @@ class Setting:
         """Callers never quote the value: a slip of indentation can make a password part of any other setting."""
         return ConfigError(printable(f"{self.origin}: {problem}."), printable(fix))
 
+    def holding(self, text: str) -> "Setting":
+        """A part of this setting's value, for a reader whose errors should point here."""
+        return Setting(text, self.place, self.key, self.folder)
+
     def text(self) -> str:
         if self.value is None:
             raise self.error("has no value", "Give it one, or remove it.")

@@ -105,8 +105,7 @@ def _rules(config: Config) -> LocalRules:
 
 
 def _credential_files(config: Config) -> set[Path]:
-    keys = {host.key_file for host in config.hosts.values() if host.key_file}
-    return keys | {Path(secret.source) for secret in config.secrets() if secret.kind == "file"}
+    return config.key_files() | {Path(secret.source) for secret in config.secrets() if secret.kind == "file"}
 
 
 def _real(path: Path) -> Path:
