@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from longline.config.model import Host
-from longline.config.routes import Jump, hop_fields
+from longline.config.route_model import Jump
+from longline.config.routes import hop_fields
 from longline.config.ssh_config import SshConfig
 
 MAX_HOPS = 16

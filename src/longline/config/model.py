@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from longline.config.routes import AlgorithmList, Jump, Proxy, endpoint
+from longline.config.route_model import AlgorithmList, Jump, Proxy, endpoint
 from longline.core.secret import Secret
 from longline.shell.template import Template
 

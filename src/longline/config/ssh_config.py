@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from longline.config import routes, values
+from longline.config.route_model import AlgorithmList
 from longline.config.ssh_config_match import Lookup
 from longline.config.ssh_config_syntax import Block, Line, Patterns, Reader
 from longline.core.errors import ConfigError
@@ -140,10 +141,10 @@ def _route(lookup: Lookup) -> dict[str, Any]:
     return {"jump": replace(routes.jump(line.setting.holding(lookup.path(line, line.word()))), from_ssh_config=True)}
 
 
-def _algorithms(lookup: Lookup) -> Iterator[routes.AlgorithmList]:
+def _algorithms(lookup: Lookup) -> Iterator[AlgorithmList]:
     for keyword, kind in _ALGORITHM_OPTIONS.items():
         if line := lookup.first(keyword):
             text = line.word()
             change = {"+": "append", "^": "prepend", "-": "remove"}.get(text[:1], "only")
             names: dict[str, Any] = {change: tuple(text.lstrip("+^-").split(","))}
-            yield routes.AlgorithmList(kind, **names, origin=line.setting.origin, from_ssh_config=True)
+            yield AlgorithmList(kind, **names, origin=line.setting.origin, from_ssh_config=True)
