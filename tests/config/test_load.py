@@ -89,7 +89,7 @@ def test_anchors_merges_and_blanks():
         ("prot: 22", "Did you mean `port`?"),
         ("user: ops", "Did you mean `username`?"),
         ("denyPatterns: [rm]", "Did you mean `deny_patterns`?"),
-        ("local_paths: [/srv]", "top level"),
+        ("reply_after: 30", "top level"),
         ("cwd: /srv", "set twice"),
         ("port: 70000", "1 to 65535"),
         ("host: ops@web", "`username`"),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from longline.cli.sources import with_sources
+from longline.cli.sources import split_words, with_sources
 from longline.config.sources import Sources
 from longline.core.errors import LonglineError
 from longline.core.text import duration, printable
@@ -20,13 +20,17 @@ if TYPE_CHECKING:
 def check(hosts: tuple[str, ...], sources: Sources) -> None:
     """Log in to each host, and print how it went or what to fix. Runs no command. Exits 1 if any host fails.
 
-    HOSTS are names, patterns such as 'web*', or tag:NAME. The default is every host.
+    HOSTS are names, patterns such as 'web*', or tag:NAME. The default is every host. HOST PORT USER PASSWORD
+    is taken as `longline serve` takes it.
     """
     import asyncio
 
     from longline.config.load import load_config
 
+    hosts, sources = split_words(hosts, sources)
     config = load_config(sources)
+    for warning in config.warnings:
+        click.echo(f"warning: {warning}", err=True)
 
     from longline.service.checks import check_hosts
 

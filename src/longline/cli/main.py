@@ -1,7 +1,9 @@
 """The entry point: which subcommand runs, and how its failure is shown."""
 
 import importlib
+import re
 import sys
+from typing import Any
 
 import click
 
@@ -16,6 +18,7 @@ SUBCOMMANDS = {
     "approve": "Decide on the requests that wait for a person.",
     "audit": "Show what was asked, decided and done.",
     "explain": "Show how the guard classes a command.",
+    "schema": "Print the JSON Schema of servers.yaml, for editors.",
     "demo": "Take a tour against a throwaway host.",
 }
 
@@ -32,12 +35,21 @@ class _Lazy(click.Group):
         command: click.Command = getattr(importlib.import_module(f"longline.cli.{cmd_name}"), cmd_name)
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if error.possibilities or re.fullmatch("--[a-z-]+|-[a-zA-Z]", error.option_name):
+                raise
+            message = "An argument starts with - and is no option. Give such a password as --password=TEXT."
+            raise click.UsageError(message, error.ctx) from None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(SUBCOMMANDS.items()))
 
 
-@click.group(cls=_Lazy, epilog="Without a command, options are those of `longline serve`.")
+@click.group(cls=_Lazy, epilog="Without a command, arguments are those of `longline serve --help`, such as --host.")
 @click.version_option(__version__, "--version", "-v", "-V", prog_name="longline")
 def longline() -> None:
     """An MCP server through which an AI agent runs commands and moves files on registered SSH hosts."""
@@ -46,9 +58,20 @@ def longline() -> None:
 def _with_subcommand(args: list[str]) -> list[str]:
     if args and args[0] in (*SUBCOMMANDS, "--help", "--version", "-v", "-V"):
         return args
+    if args == ["-h"]:  # with a value, it is the host
+        return ["--help"]
     if "--check" in args:
         return ["check", *(arg for arg in args if arg != "--check")]
-    return ["serve", *args] if not args or args[0].startswith("-") else args
+    return args if _is_mistyped_command(args) else ["serve", *args]
+
+
+def _is_mistyped_command(args: list[str]) -> bool:
+    """A first word is HOST, unless it is nearly a command's name and no PORT or user follows it."""
+    if not args or not args[0].isalpha() or "".join(args[1:2]).isdigit() or {"-u", "--username"} & set(args):
+        return False
+    from longline.config.setting import closest
+
+    return bool(closest(args[0], SUBCOMMANDS) or args[0] in ("help", "version"))
 
 
 def main() -> None:

@@ -38,6 +38,6 @@ def log_to_stderr(level: str, secrets: Callable[[], Iterable[Secret]] = tuple) -
     handler = logging.StreamHandler()
     handler.setFormatter(_Safe(secrets))
     logging.raiseExceptions = False  # its report of a bad record would print the arguments unredacted
-    number = logging.getLevelNamesMapping()[level.upper()]
+    number = logging.CRITICAL + 1 if level == "silent" else logging.getLevelNamesMapping()[level.upper()]
     logging.basicConfig(level=max(number, logging.WARNING), handlers=[handler])
     logging.getLogger("longline").setLevel(number)

@@ -17,6 +17,18 @@ class Key(NamedTuple):
     read: Callable[[Setting], object]
 
 
+class Entry(NamedTuple):
+    """A host as one source gives it."""
+
+    name: str
+    setting: Setting
+    """The place that errors point to."""
+    found: dict[str, Any]
+    user_key: str = "username"
+    default_user: str = ""
+    """Where neither the entry nor ssh_config names a user. Without one, that is an error."""
+
+
 HOST_KEYS = {
     "host": Key("address", values.address),
     "port": Key("port", values.whole_number(1, 65535)),
@@ -47,10 +59,18 @@ HOST_KEYS = {
     "login_steps": Key("login_steps", values.list_of(values.login_step)),
     "prompt": Key("prompt", values.regex),
     "pager": Key("pager", values.regex),
+    "enter": Key("enter", values.one_of("lf", "cr")),
     "command_template": Key("command_template", values.template),
     "sudo_password": Key("sudo_password", values.secret),
     "cwd": Key("cwd", values.line),
     "timeout": Key("timeout_s", values.seconds),
+    "default_timeout": Key("default_timeout_s", values.seconds),
+    "transfer_timeout": Key("transfer_timeout_s", values.seconds),
+    "pty": Key("pty", values.boolean),
+    "max_output_bytes": Key("max_output_bytes", values.whole_number(0, 2**53)),
+    "max_stream_chars": Key("max_stream_chars", values.count),
+    "max_read_bytes": Key("max_read_bytes", values.count),
+    "local_paths": Key("local_paths", values.list_of(values.local_path)),
     "connect_timeout": Key("connect_timeout_s", values.seconds),
     "keepalive": Key("keepalive_s", values.seconds),
     "keepalive_count": Key("keepalive_count", values.whole_number(1, 1000)),
@@ -71,11 +91,13 @@ _OTHER_SPELLINGS = {
     "identityfile": "key_file",
     "key": "key_file",
     "private_key": "key_file",
+    "whitelist": "allow_patterns",
+    "blacklist": "deny_patterns",
     "readonly": "mode",
     "hosts": "servers",
 }
-_POLICY_FIELDS = frozenset(field.name for field in fields(Policy))
-_BINDING_FIELDS = _POLICY_FIELDS | {"host_key"}
+POLICY_FIELDS = frozenset(field.name for field in fields(Policy))
+BINDING_FIELDS = POLICY_FIELDS | {"host_key"}
 _ID = re.compile("[a-z]{3,4}-[0-9a-f]{16}")
 
 
@@ -86,7 +108,7 @@ def read_keys(entries: Mapping[str, Setting], table: Mapping[str, Key]) -> dict[
         if name not in table:
             raise _unknown_key(name, setting, table)
         field, read = table[name]
-        found[field] = None if setting.value in (None, "") and field not in _BINDING_FIELDS else read(setting)
+        found[field] = None if setting.value in (None, "") and field not in BINDING_FIELDS else read(setting)
     return found
 
 
@@ -100,10 +122,13 @@ def build_host(name: str, entry: Setting, found: Mapping[str, Any]) -> Host:
     if _ID.fullmatch(name):
         raise entry.error("this name could not be told from the id of a run or session", "Rename the host.")
     given = {field: value for field, value in found.items() if value is not None}
-    policy = Policy(**{field: given.pop(field) for field in _POLICY_FIELDS & given.keys()})
+    policy = Policy(**{field: given.pop(field) for field in POLICY_FIELDS & given.keys()})
     if "address" not in given:
         given["address"] = values.address(Setting(name, entry.place, entry.key, entry.folder))
-    return Host(name=name, policies=(policy,), **given)
+    named = frozenset(given)
+    longest = max(given.get("default_timeout_s", 0), given.get("transfer_timeout_s", 0), Host.timeout_s)
+    given.setdefault("timeout_s", longest)  # a ceiling that nobody set must not cut a timeout that somebody did
+    return Host(name=name, policies=(policy,), given=named, **given)
 
 
 def _unknown_key(name: str, setting: Setting, table: Mapping[str, Key]) -> ConfigError:

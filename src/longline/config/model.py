@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from longline import __version__
 from longline.config.route_model import AlgorithmList, Jump, Proxy, endpoint
+from longline.config.sources import Sources
 from longline.core.secret import Secret
 from longline.shell.template import Template
 
@@ -81,10 +83,23 @@ class Host:
     login_steps: tuple[LoginStep, ...] = ()
     prompt: re.Pattern[str] | None = None
     pager: re.Pattern[str] | None = None
+    enter: Literal["lf", "cr"] = "lf"
     command_template: Template | None = None
     sudo_password: Secret | None = None
     cwd: str | None = None
     timeout_s: float = 3600
+    """The ceiling: a call can only lower it."""
+    default_timeout_s: float | None = None
+    """For a command whose call names no timeout; a call may raise it, up to the ceiling."""
+    transfer_timeout_s: float | None = None
+    pty: bool | None = None
+    max_output_bytes: int | None = None
+    """For both streams together; 0 is no limit of the host's own."""
+    max_stream_chars: int | None = None
+    max_read_bytes: int | None = None
+    local_paths: tuple[Path, ...] = ()
+    given: frozenset[str] = frozenset()
+    """The fields that a setting filled, so that a dialect can put its product's defaults in the others."""
 
     @property
     def endpoint(self) -> str:
@@ -106,6 +121,17 @@ class Config:
     """The files that this was loaded from."""
     local_paths: tuple[Path, ...] = ()
     reply_after_s: float = 45
+    pre_connect: bool = False
+    log_level: str = "info"
+    server_name: str = "longline"
+    server_version: str = __version__
+    http_port: int | None = None
+    http_path: Secret | None = None
+    warnings: tuple[str, ...] = ()
+    sources: Sources | None = None
+    """How to load this again."""
+    inputs: Mapping[Path, bytes | None] = field(default_factory=dict, repr=False)
+    """Every file that bears on this, ssh_config and .env too, with what it held; None for one that was absent."""
 
     def hops(self) -> list[Host]:
         """Every host that is logged in to: the registered ones and their jump hosts."""
@@ -124,4 +150,5 @@ class Config:
         holders = (holder for host in hops for holder in (host, *host.login_steps))
         values = [value for holder in holders for value in vars(holder).values()]
         values += [secret for hop in hops if hop.proxy for secret in hop.proxy.secrets]
+        values.append(self.http_path)
         yield from {id(value): value for value in values if isinstance(value, Secret)}.values()

@@ -57,4 +57,5 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is probably a misspelling of."""
     import difflib
 
-    return next(iter(difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.7)), None)
+    near = difflib.get_close_matches(word.lower(), list(choices), n=5, cutoff=0.7)
+    return min(near, key=lambda choice: sorted(choice) != sorted(word.lower()), default=None)  # swapped letters first

@@ -1,9 +1,16 @@
 """Where configuration is to come from. The command line builds this, so it imports nothing heavy."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
 @dataclass(frozen=True)
 class Sources:
     config_file: Path | str | None = None
+    flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """The other options as they were typed, by long name, with a value for each time that one was given."""
+    words: tuple[str, ...] = field(default=(), repr=False)
+    """HOST PORT USER PASSWORD, as far as they were given."""
+    dialect: str | None = None
+    """The product whose tools are offered. Under mcp-ssh-multi, its files in the working directory are read."""

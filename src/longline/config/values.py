@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from longline.config.model import LoginStep
 from longline.config.setting import Setting
@@ -14,9 +14,19 @@ from longline.shell.template import PLACEHOLDER, Template
 
 T = TypeVar("T")
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_YEAR_S = 365 * 24 * 3600
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
+YEAR_S = 365 * 24 * 3600
 _ASKS_FOR_SECRET = re.compile(r"(?i)assword|assphrase|secret|token|code|\bpin\b|密码")
+
+
+def shape_of(read: Callable[[Setting], object]) -> dict[str, Any]:
+    """The JSON Schema of a reader that was made for one key; schema.py knows those that keys share."""
+    return getattr(read, "schema", {})
+
+
+def _shaped(read: Callable[[Setting], T], **schema: object) -> Callable[[Setting], T]:
+    vars(read)["schema"] = schema
+    return read
 
 
 def _matching(setting: Setting, pattern: str, problem: str, fix: str) -> str:
@@ -48,18 +58,21 @@ def boolean(setting: Setting) -> bool:
 def whole_number(low: int, high: int) -> Callable[[Setting], int]:
     def read(setting: Setting) -> int:
         complaint = f"must be a whole number from {low} to {high}", "Write it in digits alone."
-        number = int(_matching(setting, "[0-9]{1,9}", *complaint))
+        number = int(_matching(setting, "[0-9]{1,16}", *complaint))
         if not low <= number <= high:
             raise setting.error(*complaint)
         return number
 
-    return read
+    return _shaped(read, type=["integer", "string"], minimum=low, maximum=high, pattern="^[0-9]+$")
+
+
+count = whole_number(1, 2**53)
 
 
 def seconds(setting: Setting) -> float:
     complaint = "must be a number of seconds, above 0 and at most a year", "Write it with no unit, such as 30 or 0.5."
     number = float(_matching(setting, r"[0-9]*\.?[0-9]+", *complaint))
-    if not 0 < number <= _YEAR_S:
+    if not 0 < number <= YEAR_S:
         raise setting.error(*complaint)
     return number
 
@@ -71,13 +84,13 @@ def one_of(*choices: str) -> Callable[[Setting], str]:
             raise setting.error("is not one of its choices", f"Write one of: {', '.join(choices)}.")
         return word
 
-    return read
+    return _shaped(read, enum=list(choices))
 
 
 def list_of(
     read: Callable[[Setting], T], kind: Callable[[Iterable[T]], Iterable[T]] = tuple
 ) -> Callable[[Setting], Iterable[T]]:
-    return lambda setting: kind(read(item) for item in setting.items())
+    return _shaped(lambda setting: kind(read(item) for item in setting.items()), type="array", items=read)
 
 
 def address(setting: Setting) -> str:
@@ -133,10 +146,14 @@ def local_path(setting: Setting) -> Path:
 def key_file(setting: Setting) -> Path:
     if "PRIVATE KEY" in setting.text():
         raise setting.error("holds a key, not a path", "Save the key in a file, and give that file's path.")
+    return existing_file(setting)
+
+
+def existing_file(setting: Setting) -> Path:
     path = local_path(setting)
     if not os.path.isfile(path):
         raise setting.error(
-            f"there is no file at {path}", "Correct the path. A relative one starts at the config file's folder."
+            f"there is no file at {path}", f"Correct the path. A relative one starts at {setting.folder}."
         )
     return path
 

@@ -6,23 +6,15 @@ from pathlib import Path
 import yaml
 
 from longline.config.setting import Setting
+from longline.config.text_file import file_error
 from longline.core.errors import ConfigError
-from longline.core.text import printable
 
-MAX_BYTES = 8_000_000
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _QUOTE_IT = "Put the value in single quotes if it holds `: ` or starts with one of ! & * @ % ` [ { | >."
 
 
-def read_yaml(path: Path) -> Setting:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise _error(path, f"cannot be read: {error.strerror}", "Check the path and its permissions.") from error
-    if len(data) > MAX_BYTES:
-        raise _error(path, f"is larger than {MAX_BYTES} bytes", "Check that this is the file of hosts.")
+def read_yaml(data: bytes, path: Path) -> Setting:
     try:
         root = yaml.compose(data, _LOADER)
         return _Reader(path).read(root, root, "") if root else Setting(None, str(path), "", path.parent)
@@ -30,9 +22,9 @@ def read_yaml(path: Path) -> Setting:
         raise _syntax_error(path, error) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
-        raise _error(f"{path}:{line}", "holds a byte that is not text", "Save the file as UTF-8.") from None
+        raise file_error(f"{path}:{line}", "holds a byte that is not text", "Save the file as UTF-8.") from None
     except RecursionError:
-        raise _error(path, "nests too deeply, or an alias holds itself", "Remove the nesting.") from None
+        raise file_error(path, "nests too deeply, or an alias holds itself", "Remove the nesting.") from None
 
 
 def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> ConfigError:
@@ -41,11 +33,9 @@ def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> ConfigError:
     place = f"{path}:{error.problem_mark.line + 1}" if error.problem_mark else path
     if error.context and error.context_mark:
         problem += f" ({error.context} at line {error.context_mark.line + 1})"
-    return _error(place, f"is not valid YAML: {problem}", f"Indent with spaces, and alike within a block. {_QUOTE_IT}")
-
-
-def _error(place: object, problem: str, fix: str) -> ConfigError:
-    return ConfigError(printable(f"{place}: {problem}."), fix)
+    return file_error(
+        place, f"is not valid YAML: {problem}", f"Indent with spaces, and alike within a block. {_QUOTE_IT}"
+    )
 
 
 class _Reader:

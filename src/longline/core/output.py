@@ -114,6 +114,12 @@ class Output:
         self._streams = (_Stream(filters(), keep), _Stream(filters(), keep))
         self._spool = SpooledTemporaryFile(4 * REPLY_BYTES, buffering=0, dir=folder)  # noqa: SIM115
         self._overflow = bytearray()
+        self._max_bytes = self._max_stream = SPOOL_BYTES
+
+    def limit(self, max_bytes: int | None, max_stream: int | None) -> None:
+        """Keep and show less: `max_bytes` of the start and as many of the end; `max_stream` of a stream in a reply."""
+        self._max_bytes = min(max_bytes or SPOOL_BYTES, SPOOL_BYTES)
+        self._max_stream = max_stream or SPOOL_BYTES
 
     def feed(self, data: bytes, stderr: bool = False) -> None:
         stream = self._streams[stderr]
@@ -137,17 +143,18 @@ class Output:
             return
         stream.add(data)
         written = 0
-        if self.spooled == self.size < SPOOL_BYTES:
+        if self.spooled == self.size < self._max_bytes:
             with suppress(OSError):  # a full disk ends the spool early, and readers are told of the gap
                 self._spool.seek(self.spooled)
-                written = self._spool.write(data)
+                written = self._spool.write(data[: self._max_bytes - self.spooled])
         self.spooled += written
         self.size += len(data)
         self._overflow += data[written:]
-        del self._overflow[:-TAIL_BYTES]
+        del self._overflow[: -min(TAIL_BYTES, self._max_bytes)]
 
     def excerpts(self, budget: int = REPLY_BYTES) -> tuple[Excerpt, Excerpt]:
         """Stdout and stderr, sharing `budget`: what one doesn't need goes to the other."""
+        budget = min(budget, self._max_bytes)
         rests = [stream.unsettled() for stream in self._streams]
         sizes = [stream.size + len(rest) for stream, rest in zip(self._streams, rests, strict=True)]
         out, err = (
@@ -155,7 +162,7 @@ class Output:
                 stream.head + (rest if len(stream.head) == stream.size else b""),
                 bytes(stream.tail) + rest,
                 size,
-                budget - min(other, budget // 2),
+                min(budget - min(other, budget // 2), self._max_stream),
             )
             for stream, rest, size, other in zip(self._streams, rests, sizes, reversed(sizes), strict=True)
         )

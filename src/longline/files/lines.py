@@ -2,8 +2,9 @@
 
 import codecs
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from longline.core.output import first_part, last_part
 from longline.core.text import decode, printable
 
 PAGE_BYTES = 16_000
@@ -70,6 +71,19 @@ async def tail(chunks: AsyncIterator[bytes], start: int, count: int) -> Excerpt:
     first_line = data.count(b"\n", 0, len(data) - len(shown)) + 1 if end == len(data) else None
     start = end - len(shown)
     return Excerpt(shown, start, first_line, cut=cut, binary=_is_binary(shown, start, cut, data))
+
+
+def within(part: Excerpt, budget: int, *, from_end: bool) -> Excerpt:
+    """At most `budget` bytes of it, in whole lines where that keeps at least half of them."""
+    if len(part.data) <= budget:
+        return part
+    if not from_end:
+        data = first_part(part.data, budget) or part.data[:budget]
+        return replace(part, data=data, more=True, cut=not data.endswith(b"\n"))
+    data = last_part(part.data, budget)
+    dropped = part.data[: len(part.data) - len(data)]
+    first_line = part.first_line and part.first_line + dropped.count(b"\n")
+    return replace(part, data=data, start=part.start + len(dropped), first_line=first_line, cut=dropped[-1:] != b"\n")
 
 
 def _is_binary(shown: bytes, start: int, cut: bool, around: bytes) -> bool:

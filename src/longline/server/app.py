@@ -10,13 +10,14 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.context import ServerRequestContext
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from longline import __version__
 from longline.config.model import Config
 from longline.core.errors import ApprovalRequired, InvalidArgument, LonglineError
 from longline.server import asking
 from longline.service.demand import Caller
 from longline.service.door import Service
+from longline.service.reload import Reloader
 from longline.tools import catalog
 from longline.tools.call import Call
 from longline.tools.hosts import overview
@@ -30,21 +31,24 @@ SERVERS_URI = "ssh://servers"
 
 
 @asynccontextmanager
-async def open_server(config: Config) -> AsyncIterator[Server[Any]]:
+async def open_server(config: Config, reloader: Reloader | None = None) -> AsyncIterator[Server[Any]]:
     """An MCP server over these hosts. Leaving the block stops its runs and closes its connections."""
-    service = Service(config)
+    service = Service(config, reloader)
     handlers = _Handlers(service)
     try:
         server: Server[Any] = Server(
-            "longline",
-            version=__version__,
+            config.server_name,
+            version=config.server_version,
             instructions=catalog.INSTRUCTIONS,
             on_list_tools=handlers.list_tools,
             on_call_tool=handlers.call_tool,
+            on_subscriptions_listen=ListenHandler(handlers.changes),
             on_list_resources=handlers.list_resources,
             on_read_resource=handlers.read_resource,
         )
         server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience="longline"))
+        if config.pre_connect:
+            service.connect_ahead()
         yield server
     finally:
         await service.close()
@@ -54,14 +58,26 @@ class _Handlers:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._tools = {tool.name: tool for tool in catalog.TOOLS}
+        self.changes = InMemorySubscriptionBus()
+
+    async def _refresh(self, ctx: Context) -> None:
+        """Take up a changed configuration, and tell clients if it offers other tools."""
+        if not (old := await self._service.refresh()):
+            return
+        if any(tool.offered(old) != tool.offered(self._service.config) for tool in self._tools.values()):
+            await self.changes.publish(ToolsListChanged())
+            if not asking.asks_by_reply(ctx):  # before subscriptions, a server just sends it
+                await ctx.session.send_tool_list_changed()
 
     async def list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:
+        await self._refresh(ctx)
         offered = [tool.definition() for tool in self._tools.values() if tool.offered(self._service.config)]
         self._service.load_ahead()
         return types.ListToolsResult(tools=offered)
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Reply:
         try:
+            await self._refresh(ctx)
             tool = self._tools.get(params.name)
             if tool is None:
                 raise InvalidArgument(f"There is no tool {params.name[:80]!r}.")
@@ -102,6 +118,7 @@ class _Handlers:
     async def read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         if params.uri != SERVERS_URI:
             raise MCPError(types.INVALID_PARAMS, f"The only resource is {SERVERS_URI}.")
+        await self._refresh(ctx)
         text = overview(self._service, _caller(ctx, SERVERS_URI))
         contents = types.TextResourceContents(uri=SERVERS_URI, mime_type="text/plain", text=text)
         return types.ReadResourceResult(contents=[contents])

@@ -7,19 +7,20 @@ import stat
 import sys
 from typing import Any
 
-from mcp.server import Server
+from mcp.server import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 
 from longline.config.model import Config
 from longline.server.app import open_server
+from longline.service.reload import Reloader
 
 
-async def serve_stdio(config: Config) -> None:
+async def serve_stdio(config: Config, reloader: Reloader | None = None) -> None:
     """After a signal, a thread of the SDK may still be reading stdin, so the caller should end the process."""
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
-    async with open_server(config) as server:
+    async with open_server(config, reloader) as server:
         serving = asyncio.create_task(_serve(server))
         serving.add_done_callback(lambda _: stopping.set())
         await stopping.wait()
@@ -33,7 +34,7 @@ async def _serve(server: Server[Any]) -> None:
     piped = sys.platform != "win32" and all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes)
     pipes: Any = await _Pipes.claim() if piped else None
     async with stdio_server(pipes, pipes) as (read, write):
-        await server.run(read, write, server.create_initialization_options())
+        await server.run(read, write, server.create_initialization_options(NotificationOptions(tools_changed=True)))
 
 
 class _Pipes:

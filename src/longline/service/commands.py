@@ -15,7 +15,8 @@ class Execute(Action[Exit]):
     command: str
     cwd: str | None = None
     stdin: str | None = None
-    pty: bool = False
+    pty: bool | None = None
+    """None leaves it to the host's setting."""
     sudo: bool = False
     inspecting: bool = False
 
@@ -34,7 +35,7 @@ class Execute(Action[Exit]):
             self.command,
             cwd=directory(job.host.cwd, self.cwd),
             stdin=(self.stdin or "").encode(),
-            pty=self.pty,
+            pty=bool(job.host.pty and not self.stdin) if self.pty is None else self.pty,
             sudo=self.sudo,
             templated=True,
             elevates=job.ruling.elevates,

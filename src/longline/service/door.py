@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from longline.service.demand import Caller, Demand
 from longline.service.gate import Gate
 from longline.service.masking import masked
 from longline.service.registry import Registry
+from longline.service.reload import Reloader, same_connection
 from longline.service.runs import Part, Run
 from longline.service.selection import select
 from longline.shell.cleaning import Cleaner
@@ -25,25 +27,29 @@ if TYPE_CHECKING:
     from longline.service.remote import Remote
     from longline.ssh.login import Dialer
 
+log = logging.getLogger(__name__)
+
 SHUTDOWN_S = 2.5
 
 
 @dataclass(frozen=True)
 class Options:
     timeout_s: float | None = None
-    """Can only lower the host's limit."""
+    """Replaces the host's default, and can only lower its ceiling."""
     one_host: bool = False
 
 
 class Service:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, reloader: Reloader | None = None) -> None:
         self.config = config
+        self.reloader = reloader or Reloader(config)
         self.registry = Registry()
-        self._secrets = tuple(config.secrets())
-        self.redactor = Redactor(lambda: [known for secret in self._secrets if (known := secret.known())])
+        self.redactor = Redactor(lambda: [known for secret in self.reloader.secrets() if (known := secret.known())])
         self.store = Store(config.state_dir)
         self.gate = Gate(self.store, self.redactor)
         self._remotes: dict[str, Remote] = {}
+        self._retired: set[Remote] = set()
+        """Those of changed or removed hosts, until their runs have ended."""
         self._dialer: Dialer | None = None
         self._tasks = Tasks()
 
@@ -62,6 +68,36 @@ class Service:
         run.task = self._tasks.start(self._work(run, action, rows))
         self.registry.add(run)
         return run
+
+    async def refresh(self) -> Config | None:
+        """Take up any change to the configuration's files. If there was one, gives the configuration before it."""
+        await self.reloader.refresh()
+        old, self.config = self.config, self.reloader.config
+        if old is self.config:
+            return None
+        self.redactor.refresh()
+        for name, remote in list(self._remotes.items()):
+            host = self.config.hosts.get(name)
+            if host and same_connection(remote.host, host):
+                remote.host = host
+            else:
+                self._retire(self._remotes.pop(name))
+        return old
+
+    def connect_ahead(self) -> None:
+        """Log in to every host in the background. A failure is only logged."""
+
+        async def connect(name: str) -> None:
+            await loaded
+            try:
+                if host := self.config.hosts.get(name):
+                    await self._remote(host).link.connect()
+            except LonglineError as error:
+                log.warning("Could not connect to %s ahead: %s", name, error.message)
+
+        loaded = self._tasks.start(asyncio.to_thread(importlib.import_module, "longline.service.remote"))
+        for name in self.config.hosts:
+            self._tasks.start(connect(name))
 
     def connected(self, host: Host) -> bool:
         return host.name in self._remotes and self._remotes[host.name].link.connected
@@ -101,7 +137,7 @@ class Service:
         if working := [run.task for run in self.registry if not run.done]:
             await asyncio.wait(working, timeout=SHUTDOWN_S)
         await self._tasks.close()
-        await asyncio.gather(*(remote.disconnect() for remote in self._remotes.values()))
+        await asyncio.gather(*(remote.disconnect() for remote in (*self._remotes.values(), *self._retired)))
         if self._dialer:
             await self._dialer.close()
         for run in self.registry:
@@ -127,10 +163,21 @@ class Service:
             self._remotes[host.name] = Remote(host, self._dialer, self.redactor.refresh)
         return self._remotes[host.name]
 
+    def _retire(self, remote: "Remote") -> None:
+        async def disconnect() -> None:
+            if not any(part.job.remote is remote and not part.done for run in self.registry for part in run.parts):
+                await remote.disconnect()
+                self._retired.discard(remote)
+
+        self._retired.add(remote)
+        self._tasks.start(disconnect())
+
     def _part(self, host: Host, demand: Demand, options: Options) -> Part:
         output = Output(lambda: (Cleaner(), self.redactor.stream()), str(self.config.state_dir))
+        output.limit(host.max_output_bytes, host.max_stream_chars)
         job = Job(self._remote(host), self.config, output, demand)
-        return Part(job, min(options.timeout_s or host.timeout_s, host.timeout_s))
+        usual_s = host.default_timeout_s if demand.commands else host.transfer_timeout_s
+        return Part(job, min(options.timeout_s or usual_s or host.timeout_s, host.timeout_s))
 
     async def _work(self, run: Run, action: Action[Any], rows: list[int]) -> None:
         async def perform(job: Job) -> Any:
@@ -143,6 +190,8 @@ class Service:
             self.gate.conclude(row, part)
             if part.job.demand.writes:
                 part.job.remote.runner.changed()
+            if self._remotes.get(part.host) is not part.job.remote:
+                self._retire(part.job.remote)
 
         if len(run.parts) == 1:
             await work(run.parts[0], rows[0])

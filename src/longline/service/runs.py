@@ -73,9 +73,10 @@ class Part:
         notes, self.output.notes = " ".join(self.output.notes), []
         if self._stopped:
             return Cancelled(f"Stopped on request. {notes}".strip())
+        can_be_raised = self.job.demand.commands and self._timeout_s < self.job.host.timeout_s
         return CommandTimeout(
             f"The limit of {self._timeout_s:g} s was reached on {self.host}. {notes}".strip(),
-            "Allow more time with timeout." if self._timeout_s < self.job.host.timeout_s else "",
+            "Allow more time with timeout." if can_be_raised else "",
         )
 
 

@@ -43,14 +43,14 @@ class Upload(Action[Uploaded]):
         return Demand(f"upload {self.local_path} to {self.remote_path}", writes=(self.remote_path,))
 
     async def preview(self, job: Job) -> str:
-        rules = _rules(job.config)
+        rules = _rules(job)
         path = _allowed(_absolute(self.local_path, rules), rules, write=False)
         with local.source(path) as source:
             changed = datetime.fromtimestamp(path.stat().st_ctime).isoformat(" ")
             return f"{job.demand.title}\n\n{path}: {source.size} bytes, last changed {changed}"
 
     async def perform(self, job: Job) -> Uploaded:
-        began, rules = monotonic(), _rules(job.config)
+        began, rules = monotonic(), _rules(job)
         named = _absolute(self.local_path, rules)
         path = _allowed(named, rules, write=False)
         with local.source(path) as source:
@@ -68,7 +68,7 @@ class Download(Action[Downloaded]):
         return Demand(f"download {self.remote_path} to {self.local_path}", reads=(self.remote_path,))
 
     async def perform(self, job: Job) -> Downloaded:
-        began, rules = monotonic(), _rules(job.config)
+        began, rules = monotonic(), _rules(job)
         named = _absolute(self.local_path, rules)
         if self.local_path.endswith(("/", os.sep)) or os.path.isdir(named):
             # The name comes from the caller's path, never from the host.
@@ -95,11 +95,11 @@ def _allowed(named: Path, rules: LocalRules, *, write: bool) -> Path:
     return resolved
 
 
-def _rules(config: Config) -> LocalRules:
+def _rules(job: Job) -> LocalRules:
     """Made for each transfer, since links may have changed since the last."""
-    home = _real(Path.home())
-    roots = (working_folder(_real(Path.cwd()), home), *config.local_paths)
-    own = (config.state_dir, config.config_dir, *config.files, *_credential_files(config))
+    config, home = job.config, _real(Path.home())
+    roots = (working_folder(_real(Path.cwd()), home), *config.local_paths, *job.host.local_paths)
+    own = (config.state_dir, config.config_dir, *config.inputs, *_credential_files(config))
     aliases = tuple((_real(place), place) for place in protected_places(home) if os.path.lexists(place))
     return LocalRules(home, tuple(map(_real, roots)), tuple(map(_real, own)), aliases)
 

@@ -28,7 +28,7 @@ async def ssh_exec(
     timeout: Timeout = None,
     sudo: Annotated[bool, Arg("Run all of it as root")] = False,
     stdin: Annotated[str, Arg(verbatim=True)] = "",
-    pty: Annotated[bool, Arg("For programs that insist on a terminal")] = False,
+    pty: Annotated[bool | None, Arg("For programs that insist on a terminal")] = None,
 ) -> str:
     """Run a shell command or multi-line script on a host, in a fresh shell."""
     return await call.reply(host, Execute(command, cwd, stdin or None, pty, sudo), Options(timeout))

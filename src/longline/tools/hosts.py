@@ -18,6 +18,14 @@ async def ssh_hosts(call: Call, host: HostArg = None) -> str:
 
 
 def overview(service: Service, caller: Caller, selector: str | None = None) -> str:
+    listing = _listing(service, caller, selector)
+    if problem := service.reloader.problem:
+        said = service.redactor.text(f"{problem.message} {problem.suggestion}")
+        return f"{note(f'the last good configuration stays in force; tell the user: {said}')}\n{listing}"
+    return listing
+
+
+def _listing(service: Service, caller: Caller, selector: str | None) -> str:
     if not service.config.hosts:
         return f"No host is registered. {how_to_register(service.config)}"
     hosts = select(service.config, selector or "*")
