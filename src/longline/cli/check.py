@@ -47,6 +47,7 @@ def _print(width: int, host: "Host", outcome: "Reached | LonglineError") -> None
         click.echo(f"      {printable(outcome.message)}\n      Fix: {printable(outcome.suggestion)}")
         return
     account = f"{host.username}@" if host.username else ""
-    facts = f"{account}{host.endpoint}  {outcome.method}  {duration(outcome.seconds)}  {outcome.fingerprint}"
+    through = "".join(f" via {hop.name}" for hop in host.route[:-1])
+    facts = f"{account}{host.endpoint}{through}  {outcome.method}  {duration(outcome.seconds)}  {outcome.fingerprint}"
     note = "  (first use: key recorded)" if outcome.first_use else ""
     click.echo(f"{click.style('ok', fg='green')}    {host.name:{width}}  {printable(facts)}{note}")

@@ -15,7 +15,10 @@ from longline.core.text import printable
 @click.option("--fingerprint", metavar="SHA256:...", help="Accept the key without asking, if it has this fingerprint.")
 @with_sources
 def trust(host: str, fingerprint: str | None, sources: Sources) -> None:
-    """Show the key that HOST presents beside the one on record, and accept it if you agree. No login is tried."""
+    """Show the key that HOST presents beside the one on record, and accept it if you agree.
+
+    HOST may also be a jump host, as `jump` or ProxyJump spells it. Only the jump hosts before it are logged in to.
+    """
     import asyncio
 
     from longline.config.load import load_config

@@ -29,6 +29,9 @@ def link_jumps(hosts: Mapping[str, Host], ssh_config: SshConfig) -> dict[str, Ho
         via = linked(first, trail)
         for hop in others:  # as in ssh, the chain overrules a later hop's own route
             via = replace(hop, via=via)
+        names = [*(hop.name for hop in via.route), host.name]
+        if len(set(names)) < len(names):
+            raise host.jump.setting.error(f"the jump hosts form a loop: {' -> '.join(names)}", "Name each host once.")
         return replace(host, via=via)
 
     return {name: linked(host, ()) for name, host in hosts.items()}

@@ -139,9 +139,12 @@ class Lookup:
 
     def _succeeds(self, line: Line, command: str) -> bool:
         if command not in self._ran:
+            shell = os.environ.get("SHELL") or None if os.name == "posix" else None
             null = subprocess.DEVNULL  # our own streams carry MCP
             try:
-                ended = subprocess.run(command, shell=True, stdin=null, stdout=null, stderr=null, timeout=EXEC_LIMIT_S)
+                ended = subprocess.run(
+                    command, shell=True, executable=shell, stdin=null, stdout=null, stderr=null, timeout=EXEC_LIMIT_S
+                )
             except subprocess.TimeoutExpired:
                 raise line.setting.error(
                     f"its command did not finish in {EXEC_LIMIT_S} s", "It must end without asking anything."

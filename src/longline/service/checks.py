@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from longline.config.folders import DEFAULT_FILE
@@ -10,8 +11,8 @@ from longline.config.model import Config, Host
 from longline.core.errors import ConfigError, HostNotFound, InvalidArgument, LonglineError
 from longline.core.text import printable
 from longline.service.selection import select
-from longline.ssh.hostkeys import Expected
-from longline.ssh.known_hosts import Entry, PublicKey, entry_name
+from longline.ssh.hostkeys import Expected, recorded_name
+from longline.ssh.known_hosts import Entry, PublicKey
 from longline.ssh.login import Dialer
 
 _HOSTS_AT_ONCE = 64
@@ -45,12 +46,18 @@ async def check_hosts(
             return Reached(login.method, login.seconds, login.fingerprint, first_use)
 
     reached = 0
-    async with asyncio.TaskGroup() as group:
+    async with _closing(dialer), asyncio.TaskGroup() as group:
         for host, task in [(host, group.create_task(check(host))) for host in hosts]:
             outcome = await task
             reached += isinstance(outcome, Reached)
             report(host, outcome)
     return reached, len(hosts)
+
+
+def _closing(dialer: Dialer) -> AsyncExitStack:
+    stack = AsyncExitStack()
+    stack.push_async_callback(dialer.close)
+    return stack
 
 
 def chosen_hosts(config: Config, selector: str) -> list[Host]:
@@ -93,10 +100,10 @@ class KeyReview:
 
 
 async def review_key(config: Config, name: str) -> KeyReview:
-    hosts = chosen_hosts(config, name)
-    if name not in config.hosts:
+    host = config.hosts.get(name) or next((hop for hop in config.hops() if hop.name == name), None)
+    if host is None:
+        chosen_hosts(config, name)
         raise InvalidArgument("Keys are trusted one host at a time.", "Give the host's exact name.")
-    host = hosts[0]
     if host.host_key:
         raise ConfigError(
             f"{host.name} is pinned to {host.host_key} by its `host_key` setting, which overrules any recorded key.",
@@ -104,13 +111,14 @@ async def review_key(config: Config, name: str) -> KeyReview:
         )
     dialer = Dialer(config)
     expected = dialer.host_keys.expected(host)
-    shown = await dialer.fetch_key(expected)
+    async with _closing(dialer):
+        shown = await dialer.fetch_key(expected)
     expected.refuse_revoked(shown)
     return KeyReview(shown, expected, dialer)
 
 
 def _still_stale(host: Host, entries: list[Entry]) -> ConfigError:
-    name = entry_name(host.address, host.port)
+    name = recorded_name(host)
     files = dict.fromkeys(str(entry.path) for entry in entries)
     commands = " && ".join(shlex.join(["ssh-keygen", "-R", name, "-f", file]) for file in files)
     places = ", ".join(f"{entry.path}:{entry.line}" for entry in entries)

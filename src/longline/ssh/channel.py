@@ -50,11 +50,12 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         """Called on exit, end of output and close."""
         self.server_version: str = conn.get_extra_info("server_version", "")
         self.openssh = "OpenSSH" in self.server_version
+        self._agent: bool = conn.get_extra_info("forward_agent", False)
         self.code: int | None = None
         self.signal: str | None = None
         self.refusal: str | None = None
         self.closed = False
-        self._output_ended = False
+        self.output_ended = False
         self._writable = asyncio.Event()
         self._writable.set()
         self._starting: asyncio.Task[None] | None = None
@@ -92,7 +93,7 @@ class Channel(asyncssh.SSHClientSession[bytes]):
 
     @property
     def finished(self) -> bool:
-        return self.closed or (self.exited and self._output_ended)
+        return self.closed or (self.exited and self.output_ended)
 
     async def start(self, command: str | None, pty: Pty | None = None) -> None:
         """Ask for `command`, or for a shell. Returns as soon as stdin may be written."""
@@ -106,7 +107,7 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         term, size = (pty.term, (pty.columns, pty.rows)) if pty else (None, None)
         try:
             await self._chan.create(
-                lambda: self, command, None, {}, bool(pty), term, size, {}, False, None, None, False, False
+                lambda: self, command, None, {}, bool(pty), term, size, {}, False, None, None, False, self._agent
             )
         except (asyncssh.Error, OSError) as error:
             if isinstance(error, asyncssh.ChannelOpenError) and not self.slot.lost:
@@ -142,7 +143,7 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         self.receive(data, datatype is not None)
 
     def eof_received(self) -> bool:
-        self._output_ended = True
+        self.output_ended = True
         self.on_change()
         return True
 

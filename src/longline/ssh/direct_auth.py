@@ -11,10 +11,6 @@ from asyncssh.auth import _ClientPublicKeyAuth
 
 
 class _SignedAtOnce(_ClientPublicKeyAuth):
-    def __init__(self, conn: asyncssh.SSHClientConnection, on_refusal: Callable[[], None]) -> None:
-        super().__init__(conn, b"publickey")
-        self._on_refusal = on_refusal
-
     async def _start(self) -> None:
         self._keypair = await self._conn.public_key_auth_requested()
         if self._keypair is None:
@@ -23,16 +19,20 @@ class _SignedAtOnce(_ClientPublicKeyAuth):
             await self._send_signed_request()
 
     def auth_failed(self) -> None:
-        self._on_refusal()
         self._conn._auth_methods.insert(0, b"none")  # the step that we skipped lets some devices' users in
 
 
-def sign_at_once(conn: asyncssh.SSHClientConnection, on_refusal: Callable[[], None]) -> None:
+def on_acceptance(conn: asyncssh.SSHClientConnection, accepted: Callable[[], None]) -> None:
+    """Call as a credential goes out. asyncssh tells its client nothing when a host takes one and wants another."""
+    conn._auth.auth_succeeded = accepted  # type: ignore[union-attr]
+
+
+def sign_at_once(conn: asyncssh.SSHClientConnection) -> None:
     """Call from `SSHClient.begin_auth`, after which asyncssh makes its first request."""
 
     def first_request(*, next_method: bool = False) -> None:
         del conn.try_next_auth
         conn._auth_methods = [b"publickey"]
-        conn._auth = _SignedAtOnce(conn, on_refusal)
+        conn._auth = _SignedAtOnce(conn, b"publickey")
 
     conn.try_next_auth = first_request  # type: ignore[method-assign]

@@ -4,14 +4,14 @@ import os
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-
-from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs
 
 from longline.config.folders import DEFAULT_FILE
 from longline.config.model import Config, Host
 from longline.core.errors import HostKeyChanged, HostKeyUnknown
 from longline.core.text import printable
+from longline.ssh.algorithms import offered
 from longline.ssh.known_hosts import AUTHORITY, REVOKED, Entry, KnownHostsFile, PublicKey, entry_name
 
 _USER_FILES = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2", "/etc/ssh/ssh_known_hosts")
@@ -42,11 +42,9 @@ class Expected:
     def algorithms(self, *, certificates: bool, prefer: str = "", without: Iterable[str] = ()) -> list[str]:
         """Known types first, then all the rest, so that a host whose key changed type shows us its new key."""
         known = {entry.key.kind for entry in self.entries} | {prefer}
-        plain = sorted(
-            (name.decode() for name in get_default_public_key_algs()),
-            key=lambda name: (_kind(name) not in known, name != "ssh-ed25519"),
-        )
-        signed = [name.decode() for name in get_default_certificate_algs()] if certificates else []
+        names = offered(self.host, "serverHostKey")
+        plain = sorted((name for name in names if "-cert-" not in name), key=lambda name: _kind(name) not in known)
+        signed = [name for name in names if "-cert-" in name and certificates]
         return signed + [name for name in plain if _kind(name) not in without]
 
     def refuse_revoked(self, key: PublicKey) -> None:
@@ -78,9 +76,23 @@ class Expected:
             f"Have the certificate renewed, or have a person confirm the fingerprint and run `{self.trust_command}`.",
         )
 
+    def unknown(self, key: PublicKey) -> HostKeyUnknown:
+        return HostKeyUnknown(
+            printable(
+                f"{self._who} showed the key {key}, which is not known, and ssh_config sets StrictHostKeyChecking "
+                f"for it. {_NOTHING_SENT}"
+            ),
+            f"Have a person confirm the fingerprint and run `{self.trust_command}`.",
+        )
+
     @property
     def _who(self) -> str:
         return f"{self.host.name} ({self.host.endpoint})"
+
+
+def recorded_name(host: Host) -> str:
+    """The name that known_hosts files list the host under."""
+    return host.host_key_alias or entry_name(host.address, host.port)
 
 
 def _kind(algorithm: str) -> str:
@@ -91,34 +103,38 @@ class HostKeys:
     """The files of host keys. Its methods block on the disk."""
 
     def __init__(self, config: Config) -> None:
-        self._users = [KnownHostsFile(Path(os.path.expanduser(path))) for path in _USER_FILES]
+        self._usual = [Path(os.path.expanduser(path)) for path in _USER_FILES]
+        self._file = cache(KnownHostsFile)
         self._own = KnownHostsFile(config.state_dir / "known_hosts")
         # The person's terminal has neither the arguments nor the variables that their MCP client gave us.
         named = [str(file) for file in config.files if file != config.config_dir / DEFAULT_FILE]
         self._trust_options = ["--config-file", named[0]] if named else []
 
     def expected(self, host: Host) -> Expected:
-        name = entry_name(host.address, host.port)
-        users = [entry for file in self._users for entry in file.find(name)]
+        name = recorded_name(host)
+        files = [self._file(path) for path in dict.fromkeys([*host.known_hosts_files, *self._usual])]
+        users = [entry for file in files for entry in file.find(name)]
         own = self._own.find(name)
         # Authorities and revocations hold on every port. A plain key does not: another port is often another machine.
-        portless = [entry for file in self._users for entry in file.find(host.address.lower()) if host.port != 22]
+        portless = [entry for file in files for entry in file.find(host.address.lower()) if host.port != 22]
         revoked = _marked(users + own + portless, REVOKED)
         if host.host_key:
             return Expected(host, self._trust_command(host), revoked=revoked)
+        # ssh_config's files come first, but cannot hide a key that is known elsewhere: `/dev/null` is a common choice.
         theirs = _marked(users, "")
+        theirs = [entry for entry in theirs if entry.path in host.known_hosts_files] or theirs
         authorities = _marked(users + own + portless, AUTHORITY)
         return Expected(host, self._trust_command(host), theirs or _marked(own, ""), bool(theirs), authorities, revoked)
 
     def remember(self, host: Host, key: PublicKey) -> None:
         """Record a new host's key, unless another process has just recorded a different one."""
-        earlier = Expected(host, self._trust_command(host), self._own.record(entry_name(host.address, host.port), key))
+        earlier = Expected(host, self._trust_command(host), self._own.record(recorded_name(host), key))
         if not earlier.new and not earlier.matches(key):
             raise earlier.changed(key)
 
     def replace(self, host: Host, key: PublicKey) -> None:
         """Record the key that a person has accepted, in place of any other."""
-        self._own.record(entry_name(host.address, host.port), key, replace=True)
+        self._own.record(recorded_name(host), key, replace=True)
 
     def _trust_command(self, host: Host) -> str:
         return shlex.join(["longline", "trust", host.name, *self._trust_options])

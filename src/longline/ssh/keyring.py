@@ -9,9 +9,10 @@ from pathlib import Path
 
 import asyncssh
 
-from longline.config.model import Host
+from longline.config.model import Host, certificate_beside
 from longline.core.errors import AuthFailed, ConfigError
 from longline.core.text import printable
+from longline.ssh.certificates import certified
 
 _DEFAULT_FILES = ("id_ed25519", "id_ecdsa", "id_rsa")
 _AGENT_WAIT_S = 5
@@ -22,7 +23,7 @@ _MAX_KEY_BYTES = 1_000_000
 class Offer:
     pair: asyncssh.SSHKeyPair
     method: str
-    """`key` or `agent`."""
+    """`key`, `agent` or `certificate`."""
     label: str
 
 
@@ -60,24 +61,23 @@ class Keyring:
 
     async def gather(self, host: Host, offers: Offers) -> None:
         """Add the host's keys to `offers`, which the caller closes."""
+        named = (host.key_file,) if host.key_file else host.identity_files
+        usual = () if host.agent else tuple(Path(os.path.expanduser(f"~/.ssh/{name}")) for name in _DEFAULT_FILES)
         if host.key_file:
             await self._named(host, host.key_file, offers)
-        if host.agent or (host.agent is None and not host.key_file):
+        elif named is not None or host.identities_only:
+            await self._optional(host, usual if named is None else named, offers)
+        if host.agent or (host.agent is None and not host.key_file and not host.identities_only):
             for pair in await _agent_keys(host, offers):
                 offers.add(Offer(pair, "agent", f"agent key {pair.get_comment() or pair.get_algorithm()}"))
-        if not host.key_file and not host.agent:
-            await self._defaults(host, offers)
+        if named is None and not host.identities_only:
+            await self._optional(host, usual, offers)
+        beside = [certificate_beside(path) for path in (usual if named is None else named)]
+        _add_certificates([*host.certificate_files, *filter(os.path.isfile, beside)], offers)
 
     async def _named(self, host: Host, path: Path, offers: Offers) -> None:
         file = await self._load(host, path)
-        if file.pair:
-            offers.add(Offer(file.pair, "key", f"key {path}"))
-            return
-        if file.public and host.agent is not False:
-            for pair in await _agent_keys(host, offers):
-                if pair.key_public_data == file.public:
-                    offers.add(Offer(pair, "agent", f"key {path} (in the agent)"))
-        if offers.keys:
+        if await _offer(host, path, file, offers):
             return
         problem = f"the key file {path} {file.problem}"
         if not (host.password or host.agent):
@@ -85,10 +85,12 @@ class Keyring:
             raise AuthFailed(printable(f"Cannot log in to {host.name}: {reasons}."), file.fix)
         offers.missing.append(problem)
 
-    async def _defaults(self, host: Host, offers: Offers) -> None:
-        paths = [Path(os.path.expanduser(f"~/.ssh/{name}")) for name in _DEFAULT_FILES]
+    async def _optional(self, host: Host, paths: tuple[Path, ...], offers: Offers) -> None:
+        """Files that, as for ssh, need not exist or be usable."""
         present = [path for path in paths if os.path.isfile(path)]
-        if not present:
+        if host.identity_files:
+            offers.missing += [f"there is no IdentityFile {path}" for path in paths if path not in present]
+        elif paths and not present:
             offers.missing.append(f"~/.ssh holds none of {', '.join(_DEFAULT_FILES)}")
         for path in present:
             try:
@@ -96,9 +98,7 @@ class Keyring:
             except ConfigError as error:
                 offers.missing.append(error.message.rstrip("."))
                 continue
-            if file.pair:
-                offers.add(Offer(file.pair, "key", f"key {path}"))
-            elif all(offer.pair.key_public_data != file.public for offer in offers.keys):
+            if not await _offer(host, path, file, offers):
                 offers.missing.append(f"{path} {file.problem}")
 
     async def _load(self, host: Host, path: Path) -> _KeyFile:
@@ -122,6 +122,31 @@ class Keyring:
             decoding = asyncio.get_running_loop().run_in_executor(None, _decode, path, data, passphrase)
             cached = self._files[path, passphrase] = (data, decoding)
         return await asyncio.shield(cached[1])
+
+
+async def _offer(host: Host, path: Path, file: _KeyFile, offers: Offers) -> bool:
+    """Add the file's key, or else the same key from the agent. False if neither can be had."""
+    if file.pair:
+        offers.add(Offer(file.pair, "key", f"key {path}"))
+        return True
+    in_agent = await _agent_keys(host, offers) if file.public and host.agent is not False else []
+    same = [pair for pair in in_agent if pair.key_public_data == file.public]
+    for pair in same:
+        offers.add(Offer(pair, "agent", f"key {path} (in the agent)"))
+    return bool(same)
+
+
+def _add_certificates(paths: list[Path], offers: Offers) -> None:
+    """Certificates go first: where there is one, the bare key is seldom authorized."""
+    bare, offers.keys = offers.keys, []
+    for path in dict.fromkeys(paths):
+        pair, problem = certified(path, [offer.pair for offer in bare])
+        if pair:
+            offers.add(Offer(pair, "certificate", f"certificate {path}"))
+        if problem:
+            offers.missing.append(f"the certificate {path} {problem}")
+    for offer in bare:
+        offers.add(offer)
 
 
 def _decode(path: Path, data: bytes, passphrase: str | None) -> _KeyFile:
@@ -158,10 +183,19 @@ def _public_half(path: Path, data: bytes) -> bytes | None:
     return None
 
 
+def agent_path(host: Host) -> str:
+    """The agent's socket; empty if none is named."""
+    if isinstance(host.agent, str):
+        return host.agent
+    return os.environ.get("SSH_AUTH_SOCK", "") if host.identity_agent is None else host.identity_agent
+
+
 async def _agent_keys(host: Host, offers: Offers) -> list[asyncssh.SSHKeyPair]:
-    path = host.agent if isinstance(host.agent, str) else os.environ.get("SSH_AUTH_SOCK", "")
+    path = agent_path(host)
     keys: list[asyncssh.SSHKeyPair] = []
-    if not path and sys.platform != "win32":
+    if not path and host.identity_agent is not None:
+        problem = "ssh_config's IdentityAgent is `none`, or a variable that is not set"
+    elif not path and sys.platform != "win32":
         problem = "SSH_AUTH_SOCK is not set (MCP clients often withhold it: add it to the entry's `env`)"
     else:
         offers.agent = offers.agent or asyncssh.SSHAgentClient(path)

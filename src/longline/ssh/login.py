@@ -3,18 +3,23 @@
 import asyncio
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import asyncssh
 
 from longline.config.model import Config, Host
-from longline.core.errors import AuthFailed, HostKeyChanged, LonglineError
+from longline.core.errors import AuthFailed, ConnectionFailed, HostKeyChanged, LonglineError
 from longline.ssh import failures
 from longline.ssh.backoff import Backoff
+from longline.ssh.bastions import Bastions
+from longline.ssh.codes import Codes
 from longline.ssh.handshake import Credentials, Handshake, transport_options
 from longline.ssh.hostkeys import Expected, HostKeys
 from longline.ssh.keyring import Keyring
 from longline.ssh.known_hosts import PublicKey
+from longline.ssh.proxies import ProxyTunnel
+from longline.ssh.proxy_command import CommandTunnel
 
 # Dropbear drops the sixth unauthenticated connection from one address, and OpenSSH starts to at the eleventh.
 LOGINS_PER_ENDPOINT = 4
@@ -27,7 +32,7 @@ _LIBRARY_ERRORS = (OSError, asyncssh.Error, ValueError)
 class Login:
     conn: asyncssh.SSHClientConnection
     method: str
-    """`key`, `agent`, `password`, `keyboard-interactive`, or `none` where the host asked for nothing."""
+    """`key`, `agent`, `certificate`, `password`, `keyboard-interactive`, several joined by +, or `none`."""
     fingerprint: str
     seconds: float
 
@@ -48,7 +53,9 @@ class Dialer:
         self.host_keys = HostKeys(config)
         self._keyring = Keyring()
         self._histories: dict[str, _History] = defaultdict(_History)
-        self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_ENDPOINT))
+        self._bastions = Bastions(self._dial_bastion)
+        self._codes = Codes(config.state_dir)
+        self._slots: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_ENDPOINT))
 
     async def dial(self, host: Host) -> Login:
         """A new connection, which the caller owns. Raises only LonglineErrors; cancelling it leaves nothing open."""
@@ -61,30 +68,23 @@ class Dialer:
                 history.backoff.check(credentials.identity())
                 if not credentials.offers.keys:
                     await credentials.password()  # now, and not while the host waits for it
-                try:
-                    async with self._slots[host.endpoint]:
-                        login = await self._log_in(host, credentials, history)
-                except AuthFailed as error:
-                    history.backoff.failed(error, credentials.identity())
-                    raise
-                except BaseException:
-                    if credentials.password_sent:
-                        history.backoff.abandoned(host.name, credentials.identity())
-                    raise
+                login = await self._by_its_route(host, credentials, history)
             finally:
                 credentials.offers.close()
             history.backoff.succeeded()
+            self._bastions.keep_for(host, login.conn)
             return login
 
     async def fetch_key(self, expected: Expected) -> PublicKey:
         """The key that the host proves it holds, whether or not we trust it. No login is tried."""
         host = expected.host
         try:
-            async with asyncio.timeout(host.connect_timeout_s):
+            async with self._bastions.towards(host) as bastion, asyncio.timeout(host.connect_timeout_s):
                 key = await asyncssh.get_server_host_key(
                     host.address,
                     host.port,
                     config=None,
+                    tunnel=_tunnel(host, bastion),
                     server_host_key_algs=expected.algorithms(certificates=False),
                     options=asyncssh.SSHClientConnectionOptions(config=None, **transport_options(host)),
                 )
@@ -95,10 +95,32 @@ class Dialer:
         return PublicKey(key.public_data)
 
     async def close(self) -> None:
-        """Forget the decrypted keys. Connections are closed by whoever dialled them."""
+        """Leave the jump hosts and forget the decrypted keys. Other connections are closed by whoever dialled them."""
+        await self._bastions.close()
         self._keyring = Keyring()
 
-    async def _log_in(self, host: Host, credentials: Credentials, history: _History) -> Login:
+    async def _dial_bastion(self, host: Host) -> asyncssh.SSHClientConnection:
+        return (await self.dial(replace(host, forward_agent=False))).conn
+
+    async def _by_its_route(self, host: Host, credentials: Credentials, history: _History, retry: bool = True) -> Login:
+        """A jump host's refusal counts against that host alone."""
+        slots = self._slots[host.via and host.via.name, host.endpoint]
+        async with self._bastions.towards(host) as bastion, self._codes.ready(host) as credentials.code, slots:
+            try:
+                return await self._log_in(host, _tunnel(host, bastion), credentials, history)
+            except AuthFailed as error:
+                history.backoff.failed(error, credentials.identity())
+                raise
+            except BaseException as error:
+                # A kept connection may turn out to be dead only when it is used.
+                stale = isinstance(error, ConnectionFailed) and bastion and bastion.is_closed()
+                if credentials.password_sent:
+                    history.backoff.abandoned(host.name, credentials.identity())
+                if not (stale and retry) or credentials.password_sent or credentials.code_sent:
+                    raise
+        return await self._by_its_route(host, credentials, history, retry=False)
+
+    async def _log_in(self, host: Host, tunnel: Any, credentials: Credentials, history: _History) -> Login:
         """Connect, and connect again only where the host may have a better key to show. No credential goes twice."""
         started = time.monotonic()
         deadline = asyncio.get_running_loop().time() + host.connect_timeout_s
@@ -111,9 +133,10 @@ class Dialer:
             attempt.bad_certificate = bad_certificate
             certificates = bool(expected.authorities) and not bad_certificate
             algorithms = expected.algorithms(certificates=certificates, prefer=history.key_kind, without=skipped)
+            if mismatch and not algorithms:
+                raise mismatch
             try:
-                async with asyncio.timeout_at(deadline):
-                    conn = await attempt.connect(algorithms)
+                conn = await attempt.connect(algorithms, tunnel, deadline)
             except _LIBRARY_ERRORS as error:
                 if certificates and isinstance(error, asyncssh.HostKeyNotVerifiable) and not attempt.error:
                     bad_certificate = error.reason.partition(" for host ")[0]  # like ssh, turn to its bare key
@@ -126,6 +149,16 @@ class Dialer:
             else:
                 history.key_kind = attempt.shown.kind if host.host_key and attempt.shown else ""
                 return Login(conn, attempt.method, attempt.fingerprint, time.monotonic() - started)
+
+
+def _tunnel(host: Host, bastion: asyncssh.SSHClientConnection | None) -> Any:
+    if bastion:
+        return bastion
+    if host.jump and host.jump.hops:
+        raise AssertionError("link_jumps was not called")  # never go round a jump host
+    if host.proxy:
+        return ProxyTunnel(host.proxy)
+    return CommandTunnel(host.proxy_command) if host.proxy_command else None
 
 
 def _pin_missed(attempt: Handshake, skipped: set[str]) -> bool:
