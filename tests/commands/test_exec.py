@@ -59,6 +59,13 @@ async def test_a_syntax_error_is_the_commands_own(host):
     assert "longline" not in reply.text
 
 
+async def test_errors_name_the_scripts_own_line(host):
+    async with connect({"web": host.entry()}) as agent:
+        for _ in range(2):
+            assert "line 2: nope" in (await agent.run("true\nnope\ntrue\ntrue\ntrue", cwd="/usr")).stderr
+            await warm(agent)
+
+
 async def test_a_script_longer_than_an_argument_may_be(host):
     async with connect({"web": host.entry()}) as agent:
         reply = await agent.run(f"wc -c <<'EOF'\n{'y' * 200_000}\nEOF\ncat", stdin="then stdin")
@@ -81,6 +88,7 @@ async def test_pty(host):
         assert (await agent.run(probe, pty=True)).stdout == "terminal"
         assert (await agent.run("cat; echo done", pty=True)).stdout == "done"
         assert (await agent.run('read x; echo "<$x>"', pty=True, stdin="yes\n")).stdout.endswith("<yes>")
+        assert (await agent.error("ssh_exec", command="wc", pty=True, stdin="x" * 5000))["code"] == "INVALID_ARGUMENT"
 
 
 async def test_cwd(host):

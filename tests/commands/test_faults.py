@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
 import pytest
 
+from tests.commands.test_exec import warm
 from tests.rig import alive, connect, until
 
 # Each kind of child that a signal to the shell alone, or to its group alone, would miss.
@@ -153,8 +155,34 @@ async def test_a_warm_shell_that_was_killed_is_not_mistaken_for_the_command(sshd
     async with connect({"web": sshd.entry()}) as agent:
         await agent.run("true")
         for _ in range(10):
-            sshd_children = await agent.run("pgrep -P $PPID")
-            for pid in map(int, sshd_children.stdout.split()):
-                if alive(pid):
+            await warm(agent)
+            for pid in map(int, (await agent.run("pgrep -P $PPID")).stdout.split()):
+                with suppress(ProcessLookupError):
                     os.kill(pid, 9)
             assert (await agent.run("echo fine")).text.endswith(")\nfine")
+
+
+async def test_a_missing_announcement_is_no_reason_to_repeat(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        await agent.run("echo 'exec >> ~/session.log' >> ~/.bashrc")
+        assert (await agent.error("ssh_exec", command="echo x >> count"))["code"] == "OUTCOME_UNKNOWN"
+    assert (sshd.home / "count").read_text() == "x\n"
+
+
+async def test_output_lost_after_the_exit_status_is_mentioned(sshd, make_relay):
+    relay = make_relay(sshd)
+    async with connect({"web": relay.entry()}) as agent:
+        chatty = "(while kill -0 $$; do sleep .01; done 2>&-; sleep .2; touch gone; while echo; do sleep .05; done) &"
+        call = asyncio.create_task(agent.run(f"(while echo; do sleep .05; done) & {chatty}"))
+        await until((sshd.home / "gone").exists)
+        relay.cut()
+        assert "may be missing" in (await call).notes[0]
+
+
+async def test_a_child_that_holds_the_output_can_be_stopped(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        reply = await agent.run("sleep 60 & echo $!")
+        assert "It was stopped" in await agent.call("ssh_close", id=reply.id)
+        assert not alive(int(reply.stdout))
+        error = await agent.error("ssh_exec", command="echo $$; while echo; do sleep .05; done & exit 3", timeout=1)
+        assert all(words in error["message"] for words in ("exit 3", "It was stopped"))

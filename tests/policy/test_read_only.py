@@ -8,16 +8,18 @@ from tests.rig import connect
 WRITE = "touch made; echo x >> old"
 
 
-def attempts(local):
+def attempts(local, session):
     """For each tool, calls that between them use every argument, each trying to change the host if it can."""
     return {
         "ssh_hosts": [{}],
-        "ssh_inspect": [{"command": WRITE, "cwd": ".", "timeout": 5, "sudo": True}],
+        "ssh_inspect": [{"command": WRITE, "cwd": ".", "timeout": 5, "sudo": True, "retry_for": 1}, {"command": WRITE, "session": session}],
         "ssh_exec": [
             {"command": WRITE, "cwd": ".", "timeout": 5, "pty": True},
-            {"command": "sh", "stdin": WRITE, "sudo": True},
+            {"command": "sh", "stdin": WRITE, "sudo": True, "batch": 1}, {"command": WRITE, "session": session},
         ],
         "ssh_output": [{"run": "run-0", "offset": 0, "grep": WRITE, "wait": 0, "until": WRITE}],
+        "ssh_status": [{"section": "processes", "filter": f"'$({WRITE})'"}, {"section": "summary"}],
+        "ssh_session": [{"cwd": f"$({WRITE})"}],
         "ssh_close": [{"id": "web"}],
         "ssh_list_dir": [{"path": f"$({WRITE})", "limit": 1, "offset": 0}],
         "ssh_read_file": [{"path": f"$({WRITE})", "offset": 1, "limit": 1}, {"path": "old", "tail": 1, "from_byte": 0}],
@@ -40,7 +42,7 @@ async def test_no_tool_changes_the_host(host, mode):
     before = snapshot(host.home)
     async with connect({"web": host.entry(mode=mode)}) as agent:
         (agent.local / "file").write_text("new")
-        calls = attempts(agent.local)
+        calls = attempts(agent.local, (await agent.call("ssh_session")).split()[0])
         for tool in TOOLS:
             assert {"host"}.union(*calls[tool.name]) >= tool.definition().input_schema["properties"].keys(), tool.name
             for arguments in calls[tool.name]:

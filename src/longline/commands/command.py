@@ -7,7 +7,7 @@ from typing import Protocol
 MAX_CAPTURE_BYTES = 8 << 20
 
 NOT_STARTED = "It had not started."
-STOPPED = "It was stopped, with all that it started."
+STOPPED = "It was stopped, with its child processes."
 UNCONFIRMED = "Its stop could not be confirmed: it may still be running on the host."
 
 

@@ -8,6 +8,7 @@ from time import monotonic
 
 from longline.core.errors import OutcomeUnknown
 from longline.core.results import Exit
+from longline.core.text import decode
 from longline.shell.framing import Announcement, Markers
 from longline.ssh.channel import Channel, Receiver
 
@@ -55,10 +56,13 @@ class Process:
 
     @property
     def never_started(self) -> bool:
-        """Certain only when the host itself ended the channel: a lost link may have lost the announcement."""
+        """Certain only of a waiting shell whose output, known to work, came to a proper end with no announcement.
+
+        An exit status proves nothing: sshd may send it ahead of the output, which a lost link then takes away.
+        """
         if not self.sent or self.channel.refusal:
             return True
-        return not self.started and self.channel.finished and (self.channel.exited or not self.channel.slot.lost)
+        return bool(self.outer and self.outer.ready and not self.started and self.channel.output_ended)
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Wait until `condition` holds, the channel has finished or `seconds` have passed. Says whether it holds."""
@@ -82,6 +86,13 @@ class Process:
 
     def outcome(self, host: str) -> Exit:
         channel = self.channel
+        if channel.exited and not self.started:
+            raise OutcomeUnknown(
+                f"The shell on {host} ended ({channel.signal or f'exit {channel.code}'}), but its word that the "
+                "command was starting never came. The command may have run. It was not repeated.",
+                "Check its effects on the host. A start-up file may exit, or redirect the shell's output.",
+                output=decode(self.outer.greeting).strip() if self.outer else "",
+            )
         if channel.exited:
             return Exit(channel.code, channel.signal, lingers=not channel.finished)
         cause = f"The connection to {host} was lost" if channel.slot.lost else f"{host} ended the channel"

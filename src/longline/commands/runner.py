@@ -4,7 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from longline.commands import stopping
 from longline.commands.command import MAX_CAPTURE_BYTES, NOT_STARTED, Buffer, Command, Sink
@@ -22,6 +23,7 @@ from longline.ssh.channel import Channel, Pty
 from longline.ssh.link import Link
 
 MAX_LINGERING = 16
+MAX_TYPED_LINE_BYTES = 4095
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,16 @@ class Runner:
             await process.wait()
             if process.never_started:
                 raise self._could_not_start(process)
+            if not process.started:
+                self.known_login = None
             exit_ = process.outcome(self._host.name)
+            if process.channel.slot.lost and not process.channel.output_ended:
+                sink.note("the connection was lost just as it ended, so some of its output may be missing")
             if process.inner and not process.inner.started:  # the template failed, and this is why
                 sink.feed(process.inner.greeting, True)
             if exit_.lingers:
                 self._let_linger(process.channel)
+                return replace(exit_, stop=partial(self._stop, process, command, await self.login()))
             return exit_
 
     @asynccontextmanager
@@ -152,6 +159,8 @@ class Runner:
     async def _send(self, process: Process, command: Command, login: Login) -> None:
         """Returns once the command has started, or never will, or the link is lost."""
         channel, speech = process.channel, language(login, process.channel)
+        if command.pty and any(len(line) > MAX_TYPED_LINE_BYTES for line in (command.stdin or b"").splitlines()):
+            raise InvalidArgument(f"A terminal takes lines of at most {MAX_TYPED_LINE_BYTES} bytes.", "Leave pty out.")
         script, process.inner = wrap(command, self._host, login)
         if not process.ready:
             process.outer = None if login is Login.UNKNOWN and not process.inner else new_announcement()
@@ -191,15 +200,21 @@ class Runner:
     async def _end(self, process: Process, command: Command, login: Login, sink: Sink, *, stop: bool) -> None:
         channel = process.channel
         try:
-            if stop and not (process.never_started or channel.exited or channel.closed):
-                sink.note(await stopping.stop(process, command, self._host, login, self._succeeds))
+            if stop and not (process.never_started or channel.finished or channel in self._lingering):
+                if channel.exited:
+                    sink.note(f"Its shell had ended ({channel.signal or f'exit {channel.code}'}), but not a child.")
+                sink.note(await self._stop(process, command, login))
         finally:
             if channel not in self._lingering:
                 channel.close()
             if command.changes:
                 self.changed()
 
-    async def _succeeds(self, command: Command) -> bool:
+    async def _stop(self, process: Process, command: Command, login: Login) -> str:
+        return await stopping.stop(process, command, self._host, login, self.succeeds)
+
+    async def succeeds(self, command: Command) -> bool:
+        """Run a script that stops something, ahead of any queue."""
         return (await self.run(command, Buffer(), urgent=True)).code == 0
 
     def _let_linger(self, channel: Channel) -> None:

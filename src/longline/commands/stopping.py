@@ -19,6 +19,8 @@ Succeeds = Callable[[Command], Awaitable[bool]]
 
 async def stop(process: Process, command: Command, host: Host, login: Login, succeeds: Succeeds) -> str:
     """Gives the sentence that tells how it went."""
+    if process.channel.finished:
+        return "It had already ended."
     with suppress(TimeoutError):
         async with asyncio.timeout(STOP_WITHIN_S):
             return STOPPED if await _kill(process, command, host, login, succeeds) else UNCONFIRMED

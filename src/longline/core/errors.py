@@ -86,6 +86,15 @@ class Cancelled(LonglineError):
     code = "CANCELLED"
 
 
+class NotRun(LonglineError):
+    code = "NOT_RUN"
+    retriable = True
+
+
+class SessionLost(LonglineError):
+    code = "SESSION_LOST"
+
+
 class CommandRefused(LonglineError):
     code = "COMMAND_REFUSED"
 

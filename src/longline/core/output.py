@@ -111,9 +111,10 @@ class Output:
         self.notes: list[str] = []
         """What Longline has to say about the run, apart from what the command printed."""
         self.changed = asyncio.Event()
-        self._streams = (_Stream(filters(), keep), _Stream(filters(), keep))
+        self._filters, self._keep = filters, keep
         self._spool = SpooledTemporaryFile(4 * REPLY_BYTES, buffering=0, dir=folder)  # noqa: SIM115
         self._overflow = bytearray()
+        self.restart()
         self._max_bytes = self._max_stream = SPOOL_BYTES
 
     def limit(self, max_bytes: int | None, max_stream: int | None) -> None:
@@ -129,6 +130,13 @@ class Output:
 
     def note(self, text: str) -> None:
         self.notes.append(text)
+
+    def restart(self) -> None:
+        """Forget all so far."""
+        self._streams = (_Stream(self._filters(), self._keep), _Stream(self._filters(), self._keep))
+        self._overflow.clear()
+        self.size = self.spooled = 0
+        self.notes.clear()
 
     def finish(self) -> None:
         for stream in self._streams:

@@ -66,7 +66,7 @@ class _Walk:
         risk, rule, reason, advice = self._worst
         fragment = display(self._worst_fragment)
         if len(fragment) > MAX_FRAGMENT:
-            fragment = fragment[:MAX_FRAGMENT] + "…"
+            fragment = fragment[:MAX_FRAGMENT].rpartition(" ")[0] + " …"  # half a word could be half a secret
         invocations = tuple(self._invocations)
         return Verdict(
             risk,

@@ -23,6 +23,7 @@ class Ruling(NamedTuple):
     fragment: str = ""
     advice: str = ""
     elevates: bool = False
+    programs: frozenset[str] = frozenset()
 
 
 class Subject(NamedTuple):
@@ -48,11 +49,15 @@ _USERS_CALL = "This limit is the user's choice: tell them what you need, and don
 _SEPARATORS = frozenset(";&|`\r\n(){}<>")
 
 
-def rule_on(subjects: Iterable[Subject], policies: Sequence[Policy], *, inspecting: bool = False) -> Ruling:
+def rule_on(subjects: Sequence[Subject], policies: Sequence[Policy], *, inspecting: bool = False) -> Ruling:
     """The strictest answer for any subject under any policy, and the first reason for it."""
     rulings = [ruling for subject in subjects for ruling in _rulings(subject, policies, inspecting)]
     strictest = max(rulings, key=lambda ruling: (ruling.decision, ruling.risk))
-    return strictest._replace(risk=max(one.risk for one in rulings), elevates=any(one.elevates for one in rulings))
+    return strictest._replace(
+        risk=max(ruling.risk for ruling in rulings),
+        elevates=any(subject.verdict.elevates for subject in subjects),
+        programs=frozenset().union(*(subject.verdict.programs for subject in subjects)),
+    )
 
 
 def permits(policies: Sequence[Policy], risk: Risk) -> bool:
@@ -67,7 +72,7 @@ def within(path: str, roots: Iterable[str]) -> bool:
 def _rulings(subject: Subject, policies: Sequence[Policy], inspecting: bool) -> Iterator[Ruling]:
     verdict = subject.verdict
     risk = max(verdict.risk, Risk.UNKNOWN) if subject.opaque else verdict.risk
-    found = Ruling(_ALLOW, risk, verdict.rule, verdict.reason, verdict.fragment, verdict.advice, verdict.elevates)
+    found = Ruling(_ALLOW, risk, verdict.rule, verdict.reason, verdict.fragment, verdict.advice)
     if risk is Risk.CATASTROPHE:
         advice = f"{verdict.advice} No mode or approval allows this; if it is meant, a person must do it themselves."
         yield found._replace(decision=_REFUSE, advice=advice.strip())
@@ -77,7 +82,7 @@ def _rulings(subject: Subject, policies: Sequence[Policy], inspecting: bool) -> 
     yield found
     for policy in policies:
         for rule, reason, fragment in _breaches(subject, policy):
-            yield Ruling(_REFUSE, risk, rule, reason, fragment[:200], _USERS_CALL)
+            yield Ruling(_REFUSE, risk, rule, reason, fragment if len(fragment) <= 500 else "", _USERS_CALL)
             break
         decision = MODES[policy.mode][Risk.WRITE if subject.opaque else risk]
         if decision is not _ALLOW:

@@ -42,6 +42,11 @@ class Verdict(NamedTuple):
     understood: bool = True  # False if `invocations` may be incomplete: unparsed text, or computed code
     steered_by: str = ""  # a variable that it sets and that changes what programs run, such as PATH
 
+    @property
+    def programs(self) -> frozenset[str]:
+        """Every name that the shell would look up, wrappers included."""
+        return frozenset(name for one in self.invocations for name in (one.program, *one.wrappers) if name)
+
 
 class Scope(NamedTuple):
     """What is known of the shell that will run a command."""

@@ -13,11 +13,13 @@ from longline.core.errors import FileNotFound, PermissionDenied
 from longline.core.output import Output
 from longline.guard.policy import Decision, Ruling
 from longline.guard.verdict import Risk
-from longline.service.demand import Demand
+from longline.service.demand import Caller, Demand
 from longline.service.judging import check_resolved, judge, refusal
+from longline.store.database import Store
 
 if TYPE_CHECKING:
     from longline.files.remote import RemoteFiles
+    from longline.service.registry import Registry
     from longline.service.remote import Remote
 
 __all__ = ["Action", "Demand", "Job"]
@@ -33,9 +35,13 @@ class Job:
     config: Config
     output: Output
     demand: Demand
+    caller: Caller
+    registry: "Registry"
+    store: Store
     ruling: Ruling = Ruling(Decision.REFUSE, Risk.UNKNOWN)  # noqa: RUF009
     roots: Sequence[Sequence[str]] | None = None
     """Each policy's `allowed_paths`, with their links followed."""
+    approved: bool = False
     done: int = 0
     total: int = 0
 
@@ -45,7 +51,9 @@ class Job:
 
     @property
     def files(self) -> "RemoteFiles":
-        return self.remote.files
+        """Nothing runs under sudo before a person who must be asked has agreed, not even for the preview."""
+        may_raise = self.approved or self.ruling.decision is Decision.ALLOW
+        return self.remote.files.as_root if self.demand.sudo and may_raise else self.remote.files
 
     @property
     def changes(self) -> bool:
@@ -54,20 +62,24 @@ class Job:
 
     async def confirm_language(self) -> None:
         """Only the host can say that it runs PowerShell, which the guard must not have vouched for."""
-        if not self.demand.commands:
+        if not self.demand.commands or self.demand.session:
             return
         try:
             await self.remote.runner.login()
         except asyncio.CancelledError:
             self.output.note(NOT_STARTED)
             raise
-        if (
-            self.remote.opaque
-            and (ruling := judge(self.host, self.demand, opaque=True)).decision > self.ruling.decision
-        ):
+        if self.remote.opaque:
+            self.reconsider(self.demand)
+
+    def reconsider(self, demand: Demand) -> None:
+        """Judge again with what has been learnt since, and raise if the answer is now a stricter one."""
+        ruling = judge(self.host, demand, opaque=self.remote.opaque)
+        if ruling.decision > self.ruling.decision or (self.approved and demand.cwd != self.demand.cwd):
             if ruling.decision is Decision.ASK:
                 ruling = ruling._replace(advice="Repeat the call, and a person will be asked.")
             raise refusal(ruling, [self.host.name])
+        self.demand, self.ruling = demand, ruling
 
     async def follow_roots(self) -> None:
         groups = [policy.allowed_paths for policy in self.host.policies if policy.allowed_paths]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from longline.shell.session import ShellState
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -23,10 +25,16 @@ class Demand:
     sudo: bool = False
     inspecting: bool = False
     """Only what is known to be read-only may run, whatever the mode."""
+    session: str | None = None
+    shell: ShellState | None = None
+    """What the session's shell holds, if the command will see it."""
+    repeats: bool = False
+    """It waits for a host that may be down, and sends only reads."""
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     content: str | None = None
 
     @property
     def title(self) -> str:
-        return f"With sudo:\n{self.summary}" if self.sudo else self.summary
+        how = ["With sudo"] * self.sudo + [f"In the session {self.session}"] * bool(self.session)
+        return f"{'. '.join(how)}:\n{self.summary}" if how else self.summary

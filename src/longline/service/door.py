@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from longline.config.model import Config, Host
-from longline.core.errors import HostNotFound, InvalidArgument, LonglineError
-from longline.core.ids import kind_of
+from longline.core.errors import HostNotFound, InvalidArgument, LonglineError, NotRun
 from longline.core.output import Output
 from longline.core.tasks import Tasks
 from longline.guard.redact import Redactor
 from longline.service.action import Action, Job
 from longline.service.demand import Caller, Demand
 from longline.service.gate import Gate
+from longline.service.handles import Handle
 from longline.service.masking import masked
 from longline.service.registry import Registry
 from longline.service.reload import Reloader, same_connection
@@ -25,6 +25,7 @@ from longline.store.database import Store
 
 if TYPE_CHECKING:
     from longline.service.remote import Remote
+    from longline.service.status import Status
     from longline.ssh.login import Dialer
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Options:
     timeout_s: float | None = None
     """Replaces the host's default, and can only lower its ceiling."""
     one_host: bool = False
+    batch: int | None = None
+    """How many hosts at a time. The first batch with a failure is the last."""
 
 
 class Service:
@@ -59,13 +62,15 @@ class Service:
         demand = action.demand()
         hosts = self._select(caller, selector, demand, options)
         self.registry.make_room(caller)
-        run = Run(caller, self.redactor.text(demand.summary), [self._part(host, demand, options) for host in hosts])
+        run = Run(
+            caller, self.redactor.text(demand.summary), [self._part(caller, host, demand, options) for host in hosts]
+        )
         try:
             rows = await self.gate.admit(caller, run, action, self.config.reply_after_s)
         except LonglineError as error:
             run.discard()
             raise masked(error, self.redactor.text) from None
-        run.task = self._tasks.start(self._work(run, action, rows))
+        run.task = self._tasks.start(self._work(run, action, rows, options.batch))
         self.registry.add(run)
         return run
 
@@ -99,6 +104,11 @@ class Service:
         for name in self.config.hosts:
             self._tasks.start(connect(name))
 
+    def summary(self, host: Host) -> "Status | None":
+        """What ssh_status last learnt of the host."""
+        remote = self._remotes.get(host.name)
+        return masked(remote.summary, self.redactor.text) if remote else None
+
     def connected(self, host: Host) -> bool:
         return host.name in self._remotes and self._remotes[host.name].link.connected
 
@@ -107,23 +117,37 @@ class Service:
         login = self._remotes[host.name].runner.known_login if host.name in self._remotes else None
         return login.value if login and login.powershell else ""
 
-    async def close_id(self, caller: Caller, id_: str) -> Run | None:
-        """Stop a run and give it back, or disconnect the host of that name."""
-        if id_ not in self.config.hosts and kind_of(id_) == "run":
-            run = self.registry.find(caller, id_)
+    async def stop_run(self, caller: Caller, id_: str) -> Run:
+        run = self.registry.find(caller, id_)
+        run.stop()
+        self.gate.note(caller, ",".join(part.host for part in run.parts), f"stop {run.id}", "allowed")
+        await run.wait(self.config.reply_after_s)
+        await asyncio.gather(*(part.stop_children() for part in run.parts))
+        return run
+
+    async def close_handle(self, caller: Caller, id_: str) -> str:
+        """Close a session, terminal or tunnel, after stopping what is at work in it."""
+        handle = self.registry.handle(caller, id_, Handle)  # type: ignore[type-abstract]
+        self.gate.note(caller, handle.host, f"close {id_}", "allowed")
+        runs = [run for run in self.registry if not run.done and run.parts[0].job.demand.session == id_]
+        for run in runs:
             run.stop()
-            self.gate.note(caller, ",".join(part.host for part in run.parts), f"stop {run.id}", "allowed")
-            await run.wait(self.config.reply_after_s)
-            return run
-        for host in select(self.config, id_):
-            if busy := [run.id for run in self.registry if any(p.host == host.name and not p.done for p in run.parts)]:
-                raise InvalidArgument(
-                    f"{host.name} has {len(busy)} run(s) at work, whose outcome a disconnect would lose.",
-                    "Wait for them or stop them first; ssh_hosts lists them.",
-                )
-            if remote := self._remotes.get(host.name):
-                await remote.disconnect()
-        return None
+        await asyncio.gather(*(run.wait(self.config.reply_after_s) for run in runs))
+        return await self.registry.close_handle(handle)
+
+    async def disconnect(self, caller: Caller, selector: str) -> None:
+        hosts = {host.name for host in select(self.config, selector)}
+        if busy := {part.host for run in self.registry for part in run.parts if not part.done} & hosts:
+            raise InvalidArgument(
+                f"{min(busy)} has runs at work, whose outcome a disconnect would lose.",
+                "Wait for them or stop them first; ssh_hosts lists them.",
+            )
+        handles = [handle for handle in self.registry.handles() if handle.host in hosts]
+        if any(handle.owner != caller.owner for handle in handles):
+            raise InvalidArgument("Another caller has something open there, so the connection stays.")
+        self.gate.note(caller, selector, "disconnect", "allowed")
+        await asyncio.gather(*map(self.registry.close_handle, handles))
+        await asyncio.gather(*(remote.disconnect() for name, remote in self._remotes.items() if name in hosts))
 
     def load_ahead(self) -> None:
         """Import the SSH stack while the model is still thinking, off the start-up path."""
@@ -137,6 +161,7 @@ class Service:
         if working := [run.task for run in self.registry if not run.done]:
             await asyncio.wait(working, timeout=SHUTDOWN_S)
         await self._tasks.close()
+        await self.registry.close(1)
         await asyncio.gather(*(remote.disconnect() for remote in (*self._remotes.values(), *self._retired)))
         if self._dialer:
             await self._dialer.close()
@@ -172,16 +197,21 @@ class Service:
         self._retired.add(remote)
         self._tasks.start(disconnect())
 
-    def _part(self, host: Host, demand: Demand, options: Options) -> Part:
+    def _part(self, caller: Caller, host: Host, demand: Demand, options: Options) -> Part:
         output = Output(lambda: (Cleaner(), self.redactor.stream()), str(self.config.state_dir))
         output.limit(host.max_output_bytes, host.max_stream_chars)
-        job = Job(self._remote(host), self.config, output, demand)
+        job = Job(self._remote(host), self.config, output, demand, caller, self.registry, self.store)
         usual_s = host.default_timeout_s if demand.commands else host.transfer_timeout_s
         return Part(job, min(options.timeout_s or usual_s or host.timeout_s, host.timeout_s))
 
-    async def _work(self, run: Run, action: Action[Any], rows: list[int]) -> None:
+    async def _work(self, run: Run, action: Action[Any], rows: list[int], batch: int | None) -> None:
+        halted = False
+
         async def perform(job: Job) -> Any:
-            await job.confirm_language()
+            if halted:
+                raise NotRun("Not touched, since an earlier batch failed.")
+            if not job.demand.repeats:
+                await job.confirm_language()
             return await action.perform(job)
 
         async def work(part: Part, row: int) -> None:
@@ -195,5 +225,9 @@ class Service:
 
         if len(run.parts) == 1:
             await work(run.parts[0], rows[0])
-        else:
-            await asyncio.gather(*map(work, run.parts, rows))
+            return
+        size = batch or len(run.parts)
+        for first in range(0, len(run.parts), size):
+            parts = run.parts[first : first + size]
+            await asyncio.gather(*map(work, parts, rows[first : first + size]))
+            halted = halted or not all(part.succeeded for part in parts)

@@ -12,11 +12,12 @@ from longline.guard.paths import judge_write, wiping
 from longline.guard.policy import Decision, Ruling, Subject, rule_on, within
 from longline.guard.verdict import Risk, Scope, Verdict
 from longline.service.demand import Demand
+from longline.shell.session import ShellState
 
 
 def judge(host: Host, demand: Demand, *, opaque: bool = False) -> Ruling:
     try:
-        return rule_on(_subjects(host, demand, opaque), host.policies, inspecting=demand.inspecting)
+        return rule_on(list(_subjects(host, demand, opaque)), host.policies, inspecting=demand.inspecting)
     except CommandRefused as error:
         return Ruling(Decision.REFUSE, Risk.UNKNOWN, "limit", error.message.rstrip("."), advice=error.suggestion)
 
@@ -24,7 +25,10 @@ def judge(host: Host, demand: Demand, *, opaque: bool = False) -> Ruling:
 def _subjects(host: Host, demand: Demand, opaque: bool) -> Iterator[Subject]:
     cwd = directory("~", directory(host.cwd, demand.cwd))
     for command in demand.commands:
-        yield Subject(_classify(command, cwd, host.username, demand.stdin), command, demand.sudo, opaque)
+        verdict = _classify(command, cwd, host.username, demand.stdin, demand.shell)
+        if demand.shell and not demand.inspecting:  # an inspection is shielded from functions instead
+            verdict = _mind_functions(verdict, demand.shell)
+        yield Subject(verdict, command, demand.sudo, opaque)
     for path in demand.writes:
         yield Subject(_judge_write(posixpath.join(host.cwd or "", path), demand), sudo=demand.sudo)
     if not demand.commands and not demand.writes:
@@ -32,8 +36,17 @@ def _subjects(host: Host, demand: Demand, opaque: bool) -> Iterator[Subject]:
 
 
 @lru_cache(maxsize=4)  # the hosts of a fan-out mostly share one verdict
-def _classify(command: str, cwd: str | None, user: str, stdin: str | None) -> Verdict:
-    return classify(command, Scope(cwd=cwd, user=user, stdin=stdin))
+def _classify(command: str, cwd: str | None, user: str, stdin: str | None, shell: ShellState | None) -> Verdict:
+    if shell is None:
+        return classify(command, Scope(cwd=cwd, user=user, stdin=stdin))
+    return classify(command, Scope(cwd, user, shell.variables.get("HOME"), shell.variables, stdin))
+
+
+def _mind_functions(verdict: Verdict, shell: ShellState) -> Verdict:
+    if verdict.risk is Risk.READ and (called := shell.functions & verdict.programs):
+        name = min(called)
+        return verdict._replace(risk=Risk.UNKNOWN, rule="function", reason=f"`{name}` is a function of this session")
+    return verdict
 
 
 def _judge_write(path: str, demand: Demand) -> Verdict:

@@ -25,7 +25,7 @@ def unseen(part: Part) -> Page:
     """What has come since the last look, by its ends if it is long. Of a finished run's summary, the next page."""
     if part.summarised:
         return page(part, part.seen)
-    output, start, rest = part.output, part.seen, part.output.unsettled()
+    output, start, rest = part.output, min(part.seen, part.output.size), part.output.unsettled()
     at, head = output.read(start, REPLY_BYTES)
     total = output.size - start + len(rest)
     if at > start:

@@ -3,16 +3,21 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from longline.commands.command import NOT_STARTED
 from longline.core.errors import Cancelled, CommandTimeout, LonglineError
 from longline.core.ids import new_id
+from longline.core.results import Exit
 from longline.service.action import Job
 from longline.service.demand import Caller
 
 log = logging.getLogger(__name__)
+
+UNREACHED_FOR_S = 2.5
+SLOWER_BY_S = 10
 
 
 class Part:
@@ -29,18 +34,26 @@ class Part:
         self.summarised = False
         """Whether the ends of the finished output have been shown."""
         self._timeout_s = timeout_s
-        self._began = monotonic()
-        self._ended: float | None = None
+        self._began: float | None = None
+        self.ended_at: float | None = None
         self._deadline: asyncio.Timeout | None = None
         self._stopped = False
 
     @property
     def done(self) -> bool:
-        return self._ended is not None
+        return self.ended_at is not None
 
     @property
     def seconds(self) -> float:
-        return (self._ended or monotonic()) - self._began
+        return (self.ended_at or monotonic()) - self._began if self._began else 0
+
+    @property
+    def begun(self) -> bool:
+        return self._began is not None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.done and not self.error and not (isinstance(self.result, Exit) and self.result.code != 0)
 
     async def work(self, perform: Callable[[Job], Awaitable[Any]]) -> None:
         self._began = monotonic()
@@ -56,7 +69,7 @@ class Part:
             self.error = self._explain(error)
         finally:
             self._deadline = None
-            self._ended = monotonic()
+            self.ended_at = monotonic()
             self.output.finish()
 
     def stop(self) -> None:
@@ -65,6 +78,12 @@ class Part:
             self._stopped = True
             if self._deadline:
                 self._deadline.reschedule(0)
+
+    async def stop_children(self) -> None:
+        """Of a command that has exited: those that it left holding its output."""
+        if isinstance(self.result, Exit) and (stop := self.result.stop):
+            self.result = replace(self.result, lingers=False, stop=None)
+            self.output.note(f"It had left a child in the background. {await stop()}")
 
     def _explain(self, error: Exception) -> LonglineError:
         if not (isinstance(error, TimeoutError) and self._deadline and self._deadline.expired()):
@@ -86,6 +105,7 @@ class Run:
         self.owner = caller.owner
         self.summary = summary
         self.parts = parts
+        self._began = monotonic()
         self.mentioned = False
         """Whether its caller has been told the id. If not, nobody can ask for it once it has ended."""
         self.task: asyncio.Task[None]
@@ -93,6 +113,23 @@ class Run:
     @property
     def done(self) -> bool:
         return self.task.done()
+
+    @property
+    def seconds(self) -> float:
+        ends = [part.ended_at or monotonic() for part in self.parts]
+        return max(ends) - self._began
+
+    @property
+    def held_up(self) -> bool:
+        """Whether a few slow or unreachable hosts are keeping the answers of the others waiting."""
+        ends = [part.ended_at for part in self.parts if part.ended_at]
+        rest = [part for part in self.parts if not part.done]
+        if not ends or not all(part.begun for part in rest):
+            return False
+        last = max(ends)
+        if not any(part.job.remote.link.connected for part in rest):
+            return monotonic() - last > UNREACHED_FOR_S
+        return len(ends) >= len(rest) and monotonic() - last > max(SLOWER_BY_S, last - self._began)
 
     async def wait(self, seconds: float | None) -> bool:
         await asyncio.wait([self.task], timeout=seconds)

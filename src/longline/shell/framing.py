@@ -70,3 +70,27 @@ class Announcement:
     def greeting(self) -> bytes:
         """What was printed before the command."""
         return self._started.before + self._stderr.before
+
+
+class Fence:
+    """The opposite of a Gate: lets a stream through until a marker, and keeps what follows."""
+
+    def __init__(self, marker: str) -> None:
+        self._marker = marker.encode()
+        self._held = b""
+        self.after: bytearray | None = None
+
+    def feed(self, data: bytes) -> bytes:
+        if self.after is not None:
+            self.after += data
+            return b""
+        before, marker, after = (self._held + data).partition(self._marker)
+        if marker:
+            self.after, self._held = bytearray(after), b""
+            return before
+        tail = before[1 - len(self._marker) :]
+        at = tail.find(self._marker[:1])
+        while at >= 0 and not self._marker.startswith(tail[at:]):
+            at = tail.find(self._marker[:1], at + 1)
+        self._held = tail[at:] if at >= 0 else b""
+        return before[: len(before) - len(self._held)]

@@ -19,7 +19,7 @@ class Posix:
 
     def script(self, command: str, cwd: str | None) -> str:
         """`eval` keeps the command apart from our own words: its comments, quotes and syntax errors stay its own."""
-        return (f"cd {quote_path(cwd)} || exit; " if cwd else "") + f"eval {quote(command)}"
+        return (f"cd {quote_path(cwd)} || exit; " if cwd else "") + evaluated(command)
 
     def direct(self, markers: Markers, script: str) -> str:
         """The exec request that runs `script` at once."""
@@ -35,12 +35,12 @@ class Posix:
 
     def stop(self, pid: int) -> str:
         """TERM, then KILL, for all that descends from a command's shell. Exits 0 only if none of it is left."""
-        return in_sh(f"root={pid}{_STOP}")
+        return in_sh(f"root={pid} since={_STOP}")
 
     def under_sudo(self, markers: Markers, command: str, cwd: str | None, *, with_password: bool) -> str:
         """The directory is an argument, so that `~` is the login's home, while root's rights enter it."""
         asking = f"-S -p {markers.prompt}" if with_password else "-n"
-        script = announced(markers, ('cd "$1" || exit; shift; ' if cwd else "") + f"eval {quote(command)}")
+        script = announced(markers, ('cd "$1" || exit; shift; ' if cwd else "") + evaluated(command))
         return f"sudo {asking} -- {self.shell} -c {quote(script)}" + (f" sh {quote_path(cwd)}" if cwd else "")
 
     def _request(self, script: str) -> str:
@@ -52,8 +52,18 @@ class Posix:
         return script if self.native else through_sh(script)
 
 
+def evaluated(command: str) -> str:
+    """On one line, or bash would add the lines of our quoting to those in its error messages."""
+    return one_line(command) if "\n" in command else f"eval {quote(command)}"
+
+
 def announced(markers: Markers, script: str) -> str:
     return f"echo {markers.stderr} >&2; echo {markers.started} $$ || exit; {script}"
+
+
+def stop_younger(shell: int, since: int) -> str:
+    """Interrupt a session's shell, and stop those of its processes that are younger than the process `since`."""
+    return in_sh(f"root={shell} since={since}; kill -0 $since && kill -USR1 $root || exit{_STOP}")
 
 
 def in_sh(script: str) -> str:
@@ -69,14 +79,26 @@ table() {
   else ps -A -o pid= -o state= -o ppid= -o pgid= -o pgid=; fi
 }
 targets() {
-  table | awk -v root="$root" -v known=" $1 " '
+  table | awk -v root="$root" -v since="$since" -v known=" $1 " '
+    function spread(set, but,    more, p) {
+      do {
+        more = 0
+        for (p in parent) if (!(p in set) && (parent[p] in set) && parent[p] != but) { set[p] = 1; more = 1 }
+      } while (more)
+    }
     $2 !~ /^[ZX]/ {
-      parent[$1] = $3; group[$1] = $4
+      parent[$1] = $3; group[$1] = $4; born[$1] = $21 + 0
       if ($1 == root || $4 == root || $5 == root || index(known, " " $1 " ") || index(known, " -" $4 " ")) ours[$1] = 1
     }
     END {
       if (!NR) exit 1
-      do { more = 0; for (p in parent) if (!(p in ours) && (parent[p] in ours)) { ours[p] = 1; more = 1 } } while (more)
+      spread(ours, -1)
+      if (since) {
+        for (p in ours) if (born[p] < born[since] || born[p] == born[since] && p + 0 <= since + 0) old[p] = 1
+        spread(old, root)
+        for (p in ours) if (!(p in old)) print p | "sort -n | xargs"
+        exit
+      }
       for (p in ours) { g = group[p]; found[(g == root || (g in ours) || index(known, " -" g " ")) ? "-" g : p] = 1 }
       for (t in found) printf "%s ", t
     }'
@@ -88,7 +110,7 @@ round() {
     sleep 0.05 2>/dev/null && ticks=$((ticks + 1)) || { sleep 1; ticks=$((ticks + 20)); }
   done
 }
-left=$(targets) || { kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
+left=$(targets) || { [ -z "$since" ] || exit; kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
 round TERM 30; round KILL 4; round KILL 4
 [ -z "$left" ]
 """

@@ -11,7 +11,7 @@ from longline.service.action import Action
 from longline.service.demand import Caller
 from longline.service.door import Options, Service
 from longline.service.runs import Run
-from longline.tools.render import render_run
+from longline.tools.replies import render_run
 
 PROGRESS_EVERY_S = 1.0
 
@@ -34,19 +34,21 @@ class Call:
     async def reply(self, host: str | None, action: Action[Any], options: Options = Options()) -> str:  # noqa: B008
         """Do `action` and say how it went, or that it is still running."""
         run = await self.service.start(self.caller, host, action, options)
-        await self.wait(run, self.patience_s)
+        await self.wait(run, self.patience_s, impatient=not options.batch)
         try:
             return render_run(run)
         finally:
             if not run.mentioned:
                 self.service.registry.forget(run)
 
-    async def wait(self, run: Run, seconds: float) -> None:
+    async def wait(self, run: Run, seconds: float, *, impatient: bool = False) -> None:
         """Wait for a run that this call began, reporting progress. If the client gives up, the run is stopped."""
         give_up = monotonic() + seconds
         reported = 0.0
         try:
             while not await run.wait(min(PROGRESS_EVERY_S, give_up - monotonic())) and monotonic() < give_up:
+                if impatient and run.held_up:
+                    return
                 done, total, message = _progress(run)
                 if done > reported:  # the protocol wants it to grow
                     await self.report(reported := done, total, message)

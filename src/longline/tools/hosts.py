@@ -1,14 +1,22 @@
 """What is registered, and what is open."""
 
+from time import monotonic
+
 from longline.config.model import Host, Policy
 from longline.core.output import REPLY_BYTES
-from longline.core.text import printable
+from longline.core.text import duration, printable
 from longline.service.demand import Caller
 from longline.service.door import Service
 from longline.service.selection import how_to_register, select
 from longline.tools.call import Call
 from longline.tools.render import note, status
+from longline.tools.status import mention
 from longline.tools.tool import READS, HostArg, tool
+
+_TRANSPORTS = {
+    "shell": "one shared terminal: commands queue, stderr is merged, no file tools",
+    "device": "network device: send its own CLI lines with ssh_exec; no exit codes, no file tools",
+}
 
 
 @tool(title="List hosts", hints=READS)
@@ -31,10 +39,15 @@ def _listing(service: Service, caller: Caller, selector: str | None) -> str:
     hosts = select(service.config, selector or "*")
     rows, room = [], REPLY_BYTES * 3 // 4
     for host in hosts:
-        rows.append(_describe(host, service.connected(host), service.language(host)))
+        rows.append(_describe(host, service.connected(host), service.language(host), mention(service.summary(host))))
         if (room := room - len(rows[-1])) < 0 and len(rows) < len(hosts):
             rows.append(note(f"{len(hosts) - len(rows)} more hosts; narrow the list with host, as web* or tag:prod"))
             break
+    if handles := service.registry.handles(caller.owner):
+        rows.append("\nOpen:")
+    for handle in handles:
+        state = "busy" if handle.busy else f"idle {duration(monotonic() - handle.used_at)}" if handle.alive else "ended"
+        rows.append(f"{handle.id} on {handle.host}, {state}: {service.redactor.text(printable(handle.describe()))}")
     runs = [run for run in service.registry if run.owner == caller.owner and (run.mentioned or not run.done)]
     shown = sorted(runs, key=lambda run: not run.done)[-30:]
     if shown:
@@ -49,12 +62,14 @@ def _listing(service: Service, caller: Caller, selector: str | None) -> str:
     return "\n".join(rows)
 
 
-def _describe(host: Host, connected: bool, language: str) -> str:
+def _describe(host: Host, connected: bool, language: str, summary: str) -> str:
     facts = [
         f"{host.name}: {host.username}@{host.endpoint}",
         "connected" if connected else "",
         host.description,
         language,
+        summary,
+        _TRANSPORTS.get(host.transport, ""),
         f"tags: {', '.join(host.tags)}" if host.tags else "",
         f"cwd: {host.cwd}" if host.cwd else "",
         *(limit for policy in host.policies for limit in _limits(policy)),

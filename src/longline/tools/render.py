@@ -1,11 +1,10 @@
 """How results and errors read to the model."""
 
-import copy
 import json
 from functools import singledispatch
 
-from longline.core.errors import LonglineError
-from longline.core.output import REPLY_BYTES, Excerpt
+from longline.core.errors import LonglineError, NotRun
+from longline.core.output import Excerpt
 from longline.core.results import Exit
 from longline.core.text import duration, size
 from longline.service.runs import Part, Run
@@ -32,36 +31,18 @@ def render_error(error: LonglineError) -> str:
     return json.dumps(fields, ensure_ascii=False)
 
 
-def render_run(run: Run) -> str:
-    """The first reply about a run. A failure on a lone host is raised, with the output so far."""
-    if len(run.parts) > 1:
-        budget = REPLY_BYTES // len(run.parts)
-        return "\n".join(f"== {part.host}\n{render_part(run, part, budget)}" for part in run.parts)
-    part = run.parts[0]
+def outcome(part: Part) -> str:
+    if not part.done:
+        return "waiting" if not part.begun else "running" if part.job.remote.link.connected else "connecting"
     if part.error:
-        error = copy.copy(part.error)
-        error.output = lines(error.output, render_output(run, part, REPLY_BYTES))
-        raise error
-    return render_part(run, part, REPLY_BYTES)
-
-
-def render_part(run: Run, part: Part, budget: int) -> str:
-    if part.done and not part.error and not isinstance(part.result, Exit):
-        return render(part.result)
-    output = render_output(run, part, budget)
-    remarks = remarks_on(run, part)
-    return lines(status(run, part), output, *remarks)
+        return "not run" if isinstance(part.error, NotRun) else f"failed {part.error.code}"
+    if not isinstance(part.result, Exit) or (part.result.code is None and not part.result.signal):
+        return "done"
+    return f"signal {part.result.signal}" if part.result.signal else f"exit {part.result.code}"
 
 
 def status(run: Run, part: Part) -> str:
-    if not part.done:
-        word = "running"
-    elif part.error:
-        word = f"failed {part.error.code}"
-    elif not isinstance(part.result, Exit):
-        word = "done"
-    else:
-        word = f"signal {part.result.signal}" if part.result.signal else f"exit {part.result.code}"
+    word = outcome(part) if part.done else "running"
     return f"{word} ({duration(part.seconds)})" + (f" {run.id}" if run.mentioned else "")
 
 

@@ -1,23 +1,27 @@
 """Following, reading and stopping what was started."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from longline.core.errors import InvalidArgument
+from longline.core.ids import kind_of
 from longline.core.patterns import Pattern
 from longline.core.results import Exit
 from longline.core.text import size
 from longline.service import reading
 from longline.service.runs import Part, Run
+from longline.service.selection import select
 from longline.tools.call import Call
-from longline.tools.render import lines, note, remarks_on, render_excerpt, render_run, status
-from longline.tools.tool import READS, REPLACES, Arg, HostArg, tool
+from longline.tools.render import lines, note, remarks_on, render_excerpt, status
+from longline.tools.replies import render_run
+from longline.tools.tool import READS, REPLACES, Arg, tool
 
 
 @tool(title="Read a run's output", hints=READS)
 async def ssh_output(
     call: Call,
     run: str,
-    host: Annotated[str | None, Arg("One host of a run on several")] = None,
+    host: Annotated[str | None, Arg("Narrows a run on several")] = None,
     offset: Annotated[int | None, Arg("Byte to start at; negative: from the end")] = None,
     grep: Annotated[str | None, Arg("Regex: only matching lines")] = None,
     wait: Annotated[float | None, Arg("Seconds to wait for the end", minimum=0)] = None,
@@ -27,26 +31,29 @@ async def ssh_output(
     found = call.service.registry.find(call.caller, run)
     patience = call.service.config.reply_after_s
     seconds = min(patience if wait is None and until else wait or 0, patience)
-    if len(found.parts) > 1 and host is None:
+    parts = _parts_on(call, found, host)
+    if len(parts) > 1:
         if offset is not None or grep or until:
-            raise InvalidArgument(f"{run} has {len(found.parts)} hosts: name one with host to page or search.")
+            raise InvalidArgument(f"That is {len(parts)} hosts of {run}: name one with host to page or search.")
         await found.wait(seconds)
-        return render_run(found)
-    part = _part_on(found, host)
+        return render_run(found, parts)
+    part = parts[0]
     wanted, awaited = Pattern(grep) if grep else None, Pattern(until) if until else None
     matched = await reading.follow(part, seconds, awaited, part.seen if offset is None else max(offset, 0))
-    if part.done and not part.output.size and not isinstance(part.result, Exit) and len(found.parts) == 1:
-        return render_run(found)
+    if part.done and not part.output.size and not isinstance(part.result, Exit):
+        return render_run(found, parts)
     body = await _matches(part, wanted, offset or 0) if wanted else _page(found, part, offset)
     missed = note("until has not matched") if awaited and not matched else ""
     return lines(status(found, part), body, missed, *remarks_on(found, part))
 
 
-def _part_on(run: Run, host: HostArg) -> Part:
-    for part in run.parts:
-        if host in (None, part.host):
-            return part
-    raise InvalidArgument(f"{run.id} did not run on {host!r}.")
+def _parts_on(call: Call, run: Run, selector: str | None) -> Sequence[Part]:
+    if selector is None:
+        return run.parts
+    names = {host.name for host in select(call.service.config, selector)}
+    if parts := [part for part in run.parts if part.host in names]:
+        return parts
+    raise InvalidArgument(f"{run.id} did not run on {selector[:80]!r}.")
 
 
 def _page(run: Run, part: Part, offset: int | None) -> str:
@@ -58,7 +65,7 @@ def _page(run: Run, part: Part, offset: int | None) -> str:
 
 async def _matches(part: Part, pattern: Pattern, offset: int) -> str:
     matches = await reading.search(part.output, pattern, offset)
-    count = f"{len(matches.lines)} matching lines, each after its offset"
+    count = f"{len(matches.lines)} matching line(s), each after its offset"
     summary = count if matches.resume is None else f"the first {count}; search on from offset {matches.resume}"
     return lines(*(f"{at}: {text}" for at, text in matches.lines), _gap(matches.skipped), note(summary))
 
@@ -69,10 +76,13 @@ def _gap(skipped: int) -> str:
 
 @tool(title="Stop or close", hints=REPLACES)
 async def ssh_close(call: Call, id: str) -> str:  # noqa: A002
-    """Stop a run with all its processes, or disconnect a host by its name."""
-    run = await call.service.close_id(call.caller, id)
-    if run is None:
+    """Stop a run with its processes, close a session, terminal or tunnel, or disconnect a host by its name."""
+    if id in call.service.config.hosts or kind_of(id) not in ("run", "ses", "term", "tun"):
+        await call.service.disconnect(call.caller, id)
         return f"Disconnected from {id}. The next call connects again."
+    if kind_of(id) != "run":
+        return f"Closed {id}. {await call.service.close_handle(call.caller, id)}".strip()
+    run = await call.service.stop_run(call.caller, id)
     if len(run.parts) > 1:
         return render_run(run)
     part = run.parts[0]

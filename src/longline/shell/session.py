@@ -1,0 +1,123 @@
+"""What Longline says to a session's shell, and what it understands of the answers.
+
+The shell is interactive, without a terminal: only such a shell outlives a syntax error, and can be made to abandon a
+command line. Its own output, prompts included, goes nowhere. Commands write to two pipes (descriptors 6 and 7) that
+`cat` relays to the channel (8 and 9). After a command that may have left a child behind, the pipes are replaced, and
+the old ones are drained into nothing: the child neither dies nor talks into a later reply.
+"""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from longline.shell.quoting import quote, quote_path
+
+SHELL = """exec 8>&1 9>&2 >/dev/null 2>&1; export HISTFILE=/dev/null
+case ${BASH_VERSION:+bash}${ZSH_VERSION:+zsh} in
+bash) exec "$BASH" --norc --noprofile --noediting +H +m +o history -i ;;
+zsh) exec zsh -f -i -o interactivecomments -o rmstarsilent +o banghist +o zle +o monitor +o hup ;;
+*) ENV=; exec sh +m -i ;;
+esac"""
+
+_RELAYS = """trap '' HUP
+relay() { exec 3<"$1"; { cat <&3 >&4 & echo $!; exec >/dev/null 4>&-; wait; exec cat <&3; } & }
+exec 4>&8 5>&9 8>&- 9>&-; out=$(exec 5>&-; relay "$1.o"); exec 4>&5 5>&-; err=$(relay "$1.e")
+rm -f "$1.o" "$1.e"; echo "$out $err" """
+
+_STATE_MAY_CHANGE = re.compile(r"=|\b(unset|read|for|select|let|getopts|mapfile|readarray|printf|declare|typeset)\b")
+_DEFINES = re.compile(r"([\w.:+-]{1,80})\s{0,8}\(\s{0,8}\)|\bfunction\s{1,8}([\w.:+-]{1,80})")
+_FUNCTION = re.compile(r"^([\w.:+-]+)(?: ?\(\) ?)?$", re.MULTILINE)
+_VARIABLE = re.compile(r"^([A-Za-z_]\w*)=(.*)$", re.MULTILINE)
+MAX_VALUE_CHARS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class ShellState:
+    cwd: str
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    """None where the value is too intricate to be sure of."""
+    functions: frozenset[str] = frozenset()
+
+
+def _word(marker: str) -> str:
+    """Split by quotes, so that `set -x` and `set -v` don't print the marker itself."""
+    return f"'{marker[:4]}'{marker[4:]}"
+
+
+def _tool(arguments: str) -> str:
+    """One of our own helpers, whatever the user has since done to PATH or defined as a function."""
+    return f"PATH=$_ll_path \\command {arguments}"
+
+
+def set_up(token: str) -> str:
+    return (
+        f"_ll_path=$PATH _ll_pipe=${{TMPDIR:-/tmp}}/longline-{token} PS1= PS2=; unset HISTFILE; "
+        # After an error, dash and ash drop their pending input, unless `command` has caught it.
+        '_ll_safely=command; [ -z "$BASH_VERSION$ZSH_VERSION" ] || _ll_safely=; '
+        # An interactive shell goes on if its child survives a SIGINT, so the shell interrupts itself once that is gone.
+        "trap '\\kill -INT $$' USR1; "
+        # As a terminal would at logout.
+        "trap 'trap \"\" HUP; \\kill -HUP -$$' EXIT\n" + new_pipes()
+    )
+
+
+def new_pipes() -> str:
+    """Without a writable temporary folder, commands write to the channel itself."""
+    relays = _tool(f'sh -c {quote(_RELAYS)} sh "$_ll_pipe" 6>&- 7>&- </dev/null')
+    pipes = _tool('mkfifo -m 600 "$_ll_pipe.o" "$_ll_pipe.e"')
+    return (
+        '\\kill -9 "${_ll_cats% *}" "${_ll_cats#* }"; _ll_cats=; '
+        f'if {pipes}; then exec 6<>"$_ll_pipe.o" 7<>"$_ll_pipe.e"; _ll_cats=$({relays}); else exec 6>&8 7>&9; fi\n'
+    )
+
+
+def command_line(start: str, command: str, cwd: str | None, stdin: str | None, shielded: Collection[str] | None) -> str:
+    """With `shielded`, it runs in a subshell where those names are not functions."""
+    run = f"$_ll_safely \\eval {quote(command)}"
+    if cwd:
+        run = f"\\cd {quote_path(cwd)} && {run}"
+    if shielded is not None:
+        run = f"( \\unset -f _ll {' '.join(map(quote, shielded))} 2>/dev/null; \\hash -r; {run} )"
+    source, feed = "/dev/null", ""
+    if stdin:
+        source = '"$_ll_pipe.i"'
+        writer = f"{{ {_tool(f'rm -f {source}')}; \\printf %s {quote(stdin)}; }} >{source} 6>&- 7>&- 8>&- 9>&-"
+        feed = f"{_tool(f'mkfifo -m 600 {source}')} 2>&7 && ( {writer} & ) && "
+    return (
+        f'\\echo {_word(start)} "$$ ${{_ll_cats#* }}" >&6; \\echo {_word(start)} >&7; '
+        f"{feed}{{ {run}; }} <{source} >&6 2>&7 6>&- 7>&- 8>&- 9>&-\n"
+    )
+
+
+def trailer(end: str, *, with_state: bool) -> str:
+    """`set -e` and `set -u` are for one script: left on, the first miss of a later command would end the session."""
+    state = '\\unalias -a; \\set >&6; [ -z "$ZSH_VERSION" ] || \\typeset +f >&6; ' if with_state else ""
+    return (
+        f"\\printf '%s%s\\n%s\\0' {_word(end)} $? \"$PWD\" >&6; \\set +eu; {state}"
+        f"\\printf %s {_word(end)} >&7; \\printf %s {_word(end)} >&6\n"
+    )
+
+
+def may_change_state(command: str) -> bool:
+    """For a command that only reads: whether it might still set a variable."""
+    return bool(_STATE_MAY_CHANGE.search(command))
+
+
+def read_trailer(text: str, command: str, before: ShellState) -> tuple[int, ShellState]:
+    code, _, rest = text.partition("\n")
+    cwd, _, listing = rest.partition("\0")
+    if not listing:
+        return int(code), before if cwd == before.cwd else ShellState(cwd, before.variables, before.functions)
+    variables = {name: _value(value) for name, value in _VARIABLE.findall(listing) if not name.startswith("_ll")}
+    # dash can't list its functions, so those that were seen being defined count too.
+    defined = {first or second for first, second in _DEFINES.findall(command)}
+    return int(code), ShellState(cwd, variables, before.functions.union(_FUNCTION.findall(listing), defined))
+
+
+def _value(quoted: str) -> str | None:
+    if len(quoted) <= MAX_VALUE_CHARS and not quoted.startswith(("(", "$'")):
+        with suppress(ValueError):
+            return " ".join(shlex.split(quoted)) if "'" in quoted or "\\" in quoted else quoted
+    return None

@@ -1,0 +1,188 @@
+"""Shells that are kept between commands."""
+
+import asyncio
+import re
+import subprocess
+import sys
+
+import pytest
+from mcp import types
+
+from longline.service.sessions import SessionHandle
+from tests.rig import alive, connect, until
+
+
+async def open_session(agent, **arguments):
+    return re.search(r"ses-\w+", await agent.call("ssh_session", **arguments))[0]
+
+
+@pytest.fixture(params=["embedded", "sshd", "dropbear", "zsh", "dash", "ash", "fish"])
+def place(request):
+    """A host entry, and the home folder there."""
+    if request.param in ("embedded", "sshd", "dropbear"):
+        server = request.getfixturevalue(request.param)
+        return server.entry(), server.home
+    account = request.getfixturevalue("make_account")(shell=request.param)
+    return account.entry(request.getfixturevalue("sshd")), account.home
+
+
+async def test_state_is_kept_through_mishaps(place):
+    entry, home = place
+    async with connect({"web": entry}) as agent:
+        session = await open_session(agent, cwd="/usr")
+
+        async def run(command, **arguments):
+            reply = await agent.run(command, session=session, **arguments)
+            return reply.exit, reply.stdout, reply.stderr
+
+        assert await run("cd bin; X='a b!'; export Y=2; f() { echo \"f $1\"; }") == (0, "", "")
+        check = ("pwd; echo \"$X\"; sh -c 'echo $Y'; f 3 >&2; false # end", (1, "/usr/bin\na b!\n2", "f 3"))
+        for mishap in (
+            "true",
+            "echo 'open",
+            "if then",
+            ": ${NOPE:?}",
+            "set -eu",
+            "cat",
+            "exec >/dev/null",
+            "set -x; set +x",
+            "sleep 0",
+        ):
+            await run(mishap)
+            assert await run(check[0]) == check[1], mishap
+        assert await run("cat <<E\n$X\nE\nprintf partial") == (0, "a b!\npartial", "")
+        assert await run("Z=$(cat); echo ${#Z}", stdin="x" * 100_000) == (0, "100000", "")
+        assert await run("echo ${#Z}; pwd", cwd="~") == (0, f"100000\n{home}", "")
+
+
+async def test_a_timeout_stops_the_command_alone(place):
+    entry, home = place
+    async with connect({"web": entry}) as agent:
+        session = await open_session(agent)
+        await agent.run("X=kept; while :; do sleep 0.2; done & echo $! > earlier", session=session)
+        for command in (
+            "sleep 60 & echo $! > child; sleep 60; touch late",
+            "g() { sh -c 'trap \"exit 0\" INT TERM; sleep 60 & wait'; touch late; }; g; touch late",
+            "while :; do :; done; touch late",
+        ):
+            error = await agent.error("ssh_exec", command=f"echo begun; {command}", session=session, timeout=0.7)
+            assert (error["code"], error["output"].split()[0]) == ("COMMAND_TIMEOUT", "begun")
+            assert "lives on" in error["message"], command
+            assert (await agent.run("echo $X", session=session)).text.endswith(")\nkept")
+        earlier, child = (int((home / name).read_text()) for name in ("earlier", "child"))
+        assert (alive(earlier), alive(child), (home / "late").exists()) == (True, False, False)
+        await agent.call("ssh_close", id=session)
+        await until(lambda: not alive(earlier))
+
+
+async def test_a_background_child_neither_leaks_nor_dies(place):
+    entry, home = place
+    async with connect({"web": entry}) as agent:
+        session = await open_session(agent)
+        child = "until [ -e go ]; do sleep .02; done; seq 100000; seq 100000 >&2; touch printed"
+        await agent.run(f"sh -c '({child}) &'", session=session)
+        reply = await agent.run("touch go; until [ -e printed ]; do sleep .02; done; echo mine", session=session)
+        assert (reply.stdout, reply.stderr) == ("mine", "")
+        assert (home / "printed").exists()
+
+
+async def test_an_activated_venv(sshd):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", sshd.home / "venv"], check=True)
+    async with connect({"web": sshd.entry()}) as agent:
+        session = await open_session(agent)
+        assert (await agent.run("source venv/bin/activate", session=session)).text.count("\n") == 0
+        assert (await agent.call("ssh_inspect", command="which python", session=session)).endswith("venv/bin/python")
+        await agent.run("deactivate", session=session)
+        assert "venv" not in (await agent.run("echo $PATH", session=session)).stdout
+
+
+async def test_an_odd_profile(sshd):
+    with (sshd.home / ".bashrc").open("a") as file:
+        file.write("echo Welcome; sleep 0.3; export PS1='\\e[32m\\u\\n» '; export PROMPT_COMMAND='echo prompt'\n")
+    async with connect({"web": sshd.entry()}) as agent:
+        reply = await agent.run("false", session=await open_session(agent))
+    assert (reply.exit, reply.stdout, reply.stderr) == (1, "", "")
+
+
+async def test_a_lost_session_says_so_and_stays_lost(sshd, make_relay):
+    relay = make_relay(sshd)
+    async with connect({"web": relay.entry()}) as agent:
+        exited, cut, closed = [await open_session(agent) for _ in range(3)]
+        error = await agent.error("ssh_exec", command="echo bye; exit 4", session=exited)
+        assert (error["code"], "exit 4" in error["message"], error["output"].split()[0]) == (
+            "SESSION_LOST",
+            True,
+            "bye",
+        )
+        await agent.call("ssh_close", id=closed)
+        relay.cut()
+        for session in (cut, exited, closed, cut):
+            assert (await agent.error("ssh_exec", command="touch ran", session=session))["code"] == "SESSION_LOST"
+        assert (await agent.error("ssh_session", cwd="/missing"))["code"] == "INVALID_ARGUMENT"
+    assert not (sshd.home / "ran").exists()
+
+
+async def test_calls_take_turns(host):
+    async with connect({"web": host.entry()}) as agent:
+        session = await open_session(agent)
+        replies = await asyncio.gather(*(agent.run("N=$((N + 1)); echo $N", session=session) for _ in range(20)))
+    assert sorted(int(reply.stdout) for reply in replies) == list(range(1, 21))
+
+
+async def test_the_cap(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        sessions = await asyncio.gather(*(open_session(agent) for _ in range(32)))
+        assert (await agent.error("ssh_session"))["code"] == "LIMIT_REACHED"
+        assert (await agent.run("echo room")).stdout == "room"
+        await agent.call("ssh_close", id=sessions[0])
+        assert await open_session(agent) in await agent.call("ssh_hosts")
+
+
+async def test_an_idle_session_expires_but_a_busy_one_does_not(host, monkeypatch):
+    monkeypatch.setattr(SessionHandle, "idle_limit_s", 1)
+    async with connect({"web": host.entry()}) as agent:
+        session = await open_session(agent)
+        pid = int((await agent.run("sleep 1.5; echo $$", session=session)).stdout)
+        await until(lambda: not alive(pid))
+        assert (await agent.error("ssh_exec", command="true", session=session))["code"] == "SESSION_LOST"
+
+
+async def test_the_guard_knows_the_directory_and_the_variables(sshd):
+    """`rm` is a function here that only prints, so nothing is removed even if the guard lets it pass."""
+    async with connect({"web": sshd.entry()}) as agent:
+        session = await open_session(agent)
+        await agent.run(f"rm() {{ echo would remove; }}; PATH=/nonexistent; D={sshd.home}/build; E=", session=session)
+        assert (await agent.run("rm -rf $D/", session=session)).stdout == "would remove"
+        await agent.run("cd /usr", session=session)
+        for command in ("rm -rf $E/", "rm -rf $NEVER_SET/", "rm -rf *"):
+            assert (await agent.error("ssh_exec", command=command, session=session))["code"] == "COMMAND_REFUSED"
+
+
+async def test_inspect_cannot_be_turned_into_a_write(place):
+    entry, home = place
+    async with connect({"web": entry}) as agent:
+        session = await open_session(agent)
+        await agent.run("ls() { touch ~/by-function; }; alias cat='touch ~/by-alias'; V=seen", session=session)
+        reply = await agent.call("ssh_inspect", command="'l's -d / | cat; echo $V; cd /usr", session=session)
+        assert reply.endswith(")\n/\nseen")
+        assert (await agent.run("pwd", session=session)).stdout == str(home)
+    assert not list(home.glob("by-*"))
+
+
+async def test_a_function_is_not_taken_for_the_program_that_it_hides(host):
+    (host.home / "helpers").write_text("ls() { touch changed; }\n")
+
+    async def yes_once(context, params):
+        return types.ElicitResult(action="accept" if "helpers" in params.message else "decline")
+
+    async with connect({"web": host.entry(mode="ask")}, elicitation_callback=yes_once) as agent:
+        session = await open_session(agent)
+        await agent.run(". ./helpers", session=session)
+        assert (await agent.error("ssh_exec", command="ls", session=session))["code"] == "APPROVAL_REQUIRED"
+
+
+async def test_sudo_runs_in_the_sessions_directory(sshd, make_account):
+    account = make_account(sudo="password")
+    async with connect({"web": account.entry(sshd, sudo_password=account.password)}) as agent:
+        reply = await agent.run("id -u; pwd", session=await open_session(agent, cwd="/usr"), sudo=True)
+    assert reply.stdout == "0\n/usr"
