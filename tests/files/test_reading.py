@@ -67,11 +67,11 @@ async def test_following_the_notes_reads_everything(host):
     assert read == content
 
 
-async def test_the_tail_of_a_huge_log_fetches_only_its_end(sshd, make_relay):
-    with (sshd.home / "log").open("wb") as log:
+async def test_the_tail_of_a_huge_log_fetches_only_its_end(either, make_relay):
+    with (either.home / "log").open("wb") as log:
         log.seek(10**10)
         log.write(b"\nbefore\nthe end\n")
-    relay = make_relay(sshd)
+    relay = make_relay(either)
     relay.cut_after(100_000, "down")
     async with connect({"web": relay.entry()}) as agent:
         assert (await agent.call("ssh_read_file", path="log", tail=2)).startswith("before\nthe end\n[")
@@ -134,22 +134,28 @@ async def test_short_reads_are_not_the_end(make_embedded):
         assert (await agent.call("ssh_read_file", path="f", tail=1)).startswith("00019999\n")
 
 
-async def test_a_greeting_does_not_break_files(sshd):
-    with (sshd.home / ".bashrc").open("a") as rc:
+async def test_a_greeting_does_not_break_files(either):
+    with (either.home / ".bashrc").open("a") as rc:
         rc.write("echo 'Welcome!'; printf 'no newline'\n")
-    (sshd.home / "f").write_text("old")
-    async with connect({"web": sshd.entry()}) as agent:
+    (either.home / "f").write_text("old")
+    async with connect({"web": either.entry()}) as agent:
         await agent.call("ssh_write_file", path="f", content="new")
         assert await agent.call("ssh_read_file", path="f") == "new"
 
 
-@pytest.mark.parametrize(("subsystem", "cause"), [(None, "refused"), ("sftp echo gone fishing", "gone fishing")])
-async def test_without_sftp_the_error_names_the_cause(make_sshd, subsystem, cause):
-    async with connect({"web": make_sshd(Subsystem=subsystem).entry()}) as agent:
+@pytest.mark.parametrize("subsystem", [None, "sftp echo gone fishing"])
+async def test_without_sftp_the_shell_stands_in(make_sshd, subsystem):
+    async with connect({"web": make_sshd(Subsystem=subsystem, MaxSessions=1).entry()}) as agent:
+        await agent.call("ssh_write_file", path="f", content="x")
+        assert await agent.call("ssh_read_file", path="f") == "x"
+
+
+async def test_without_sftp_or_a_shell_the_error_names_the_cause(make_sshd):
+    async with connect({"web": make_sshd(ForceCommand="echo gone fishing").entry()}) as agent:
         for _ in range(12):  # more than MaxSessions: no channel is leaked
             error = await agent.error("ssh_list_dir")
             assert error["code"] == "UNSUPPORTED"
-            assert cause in error["message"]
+            assert "gone fishing" in error["message"]
 
 
 async def test_a_listing_and_a_files_details(host):
@@ -183,14 +189,14 @@ async def test_awkward_names_can_be_used_as_they_are_shown(host):
             assert (host.home / name.hex()).read_text() == "new"
 
 
-async def test_pages_cover_a_directory_once_and_in_order(sshd, monkeypatch):
+async def test_pages_cover_a_directory_once_and_in_order(either, monkeypatch):
     monkeypatch.setattr(listing, "_MAX_HELD", 300)
     expected = [f"{n:04}-{'x' * 100}" for n in range(900)]
-    (sshd.home / "d").mkdir()
+    (either.home / "d").mkdir()
     for name in expected:
-        (sshd.home / "d" / name).touch()
+        (either.home / "d" / name).touch()
     seen = []
-    async with connect({"web": sshd.entry()}) as agent:
+    async with connect({"web": either.entry()}) as agent:
         while len(seen) < 900:
             reply = await agent.call("ssh_list_dir", path="d", offset=len(seen), limit=250)
             seen += names(reply)
@@ -200,15 +206,15 @@ async def test_pages_cover_a_directory_once_and_in_order(sshd, monkeypatch):
     assert seen == expected
 
 
-async def test_a_directory_of_100_000_entries_pages_in_bounded_memory(sshd):
-    folder = sshd.home / "d"
+async def test_a_directory_of_100_000_entries_pages_in_bounded_memory(either):
+    folder = either.home / "d"
     folder.mkdir()
     for n in range(100_000):
         if n % 20_000 == 0:
             (seed := folder / f"{n:06}").touch()
         else:
             os.link(seed, f"{folder}/{n:06}")
-    async with connect({"web": sshd.entry()}, stdio=True) as agent:
+    async with connect({"web": either.entry()}, stdio=True) as agent:
         await agent.call("ssh_list_dir")
         server = psutil.Process(agent.pid)
         before = peak = server.memory_info().rss

@@ -147,23 +147,23 @@ async def test_policy_is_asked_about_paths_as_the_host_resolved_them(host, monke
 
 
 @both_ways
-async def test_a_cut_link_keeps_the_old_file(sshd, make_relay, direction):
-    relay = make_relay(sshd)
+async def test_a_cut_link_keeps_the_old_file(either, make_relay, direction):
+    relay = make_relay(either)
     async with connect({"web": relay.entry()}) as agent:
-        source, target, arguments = transfer(direction, agent, sshd)
+        source, target, arguments = transfer(direction, agent, either)
         relay.cut_after(LARGE // 2, "up" if direction == "upload" else "down")
         error = await agent.error(f"ssh_{direction}", **arguments)
         assert (error["code"], target.read_text()) == ("CONNECTION_FAILED", "old")
         await agent.call(f"ssh_{direction}", **arguments)
     assert filecmp.cmp(source, target, shallow=False)
-    assert not drafts(target.parent)
+    await until(lambda: not drafts(target.parent))
 
 
 @both_ways
-async def test_a_stalled_link_fails(sshd, make_relay, direction, monkeypatch):
-    relay = make_relay(sshd, delay=0.02)
+async def test_a_stalled_link_fails(either, make_relay, direction, monkeypatch):
+    relay = make_relay(either, delay=0.02)
     async with connect({"web": relay.entry()}) as agent:
-        _, target, arguments = transfer(direction, agent, sshd)
+        _, target, arguments = transfer(direction, agent, either)
         monkeypatch.setattr(sftp, "STALL_S", 1.5)
         call = asyncio.create_task(agent.error(f"ssh_{direction}", **arguments))
         await until(lambda: drafts(target.parent))
@@ -171,14 +171,14 @@ async def test_a_stalled_link_fails(sshd, make_relay, direction, monkeypatch):
         assert "answered no file request" in (await call)["message"]
         relay.resume()
         await agent.call("ssh_list_dir")
+        await until(lambda: not drafts(target.parent))
     assert target.read_text() == "old"
-    assert not drafts(target.parent)
 
 
 @both_ways
-async def test_cancelling_leaves_no_litter(sshd, make_relay, direction):
-    async with connect({"web": make_relay(sshd, delay=0.03).entry()}) as agent:
-        _, target, arguments = transfer(direction, agent, sshd)
+async def test_cancelling_leaves_no_litter(either, make_relay, direction):
+    async with connect({"web": make_relay(either, delay=0.03).entry()}) as agent:
+        _, target, arguments = transfer(direction, agent, either)
         call = asyncio.create_task(agent.call(f"ssh_{direction}", **arguments))
         await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
         call.cancel()
@@ -188,9 +188,9 @@ async def test_cancelling_leaves_no_litter(sshd, make_relay, direction):
 
 
 @both_ways
-async def test_a_source_rewritten_meanwhile_is_not_delivered(sshd, make_relay, direction):
-    async with connect({"web": make_relay(sshd, delay=0.03).entry()}) as agent:
-        source, target, arguments = transfer(direction, agent, sshd)
+async def test_a_source_rewritten_meanwhile_is_not_delivered(either, make_relay, direction):
+    async with connect({"web": make_relay(either, delay=0.03).entry()}) as agent:
+        source, target, arguments = transfer(direction, agent, either)
         call = asyncio.create_task(agent.error(f"ssh_{direction}", **arguments))
         await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
         os.utime(source, (0, 0))
@@ -199,9 +199,9 @@ async def test_a_source_rewritten_meanwhile_is_not_delivered(sshd, make_relay, d
     assert not drafts(target.parent)
 
 
-async def test_a_growing_log_can_be_downloaded(sshd, make_relay):
-    async with connect({"web": make_relay(sshd, delay=0.03).entry()}) as agent:
-        source, target, arguments = transfer("download", agent, sshd)
+async def test_a_growing_log_can_be_downloaded(either, make_relay):
+    async with connect({"web": make_relay(either, delay=0.03).entry()}) as agent:
+        source, target, arguments = transfer("download", agent, either)
         call = asyncio.create_task(agent.call("ssh_download", **arguments))
         await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
         with source.open("ab") as log:
@@ -210,10 +210,10 @@ async def test_a_growing_log_can_be_downloaded(sshd, make_relay):
     assert target.read_bytes() == source.read_bytes()[:LARGE]
 
 
-async def test_memory_stays_flat(sshd):
-    with (sshd.home / "big").open("wb") as file:
+async def test_memory_stays_flat(either):
+    with (either.home / "big").open("wb") as file:
         file.truncate(300_000_000)
-    async with connect({"web": sshd.entry()}, stdio=True) as agent:
+    async with connect({"web": either.entry()}, stdio=True) as agent:
         await agent.call("ssh_list_dir")
         server = psutil.Process(agent.pid)
         before = peak = server.memory_info().rss
@@ -222,6 +222,6 @@ async def test_memory_stays_flat(sshd):
             while not (await asyncio.wait([call], timeout=0.02))[0]:
                 peak = max(peak, server.memory_info().rss)
             assert "300.0 MB" in call.result()
-    for file in (Path("big"), sshd.home / "copy"):
+    for file in (Path("big"), either.home / "copy"):
         file.unlink()
     assert peak - before < 40_000_000

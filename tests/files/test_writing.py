@@ -120,7 +120,7 @@ async def test_extended_attributes_survive(host):
     assert (file.read_text(), os.getxattr(file, "user.origin")) == ("new", b"here")
 
 
-async def test_owners_and_permissions(sshd, make_account):
+async def test_owners_and_permissions(either, make_account):
     account = make_account()
     shared, closed, locked, theirs = (account.home / name for name in ("shared", "etc/f", "locked", "theirs"))
     closed.parent.mkdir()
@@ -129,7 +129,7 @@ async def test_owners_and_permissions(sshd, make_account):
         file.chmod(permissions)
     for file in (closed, locked):
         shutil.chown(file, account.name, account.name)
-    async with connect({"user": account.entry(sshd), "root": sshd.entry()}) as agent:
+    async with connect({"user": account.entry(either), "root": either.entry()}) as agent:
         for host, file in (("user", shared), ("user", closed), ("root", closed), ("root", locked)):
             before = file.stat()
             reply = await agent.call("ssh_write_file", host=host, path=file, content=host)
@@ -247,11 +247,11 @@ async def test_a_write_takes_one_channel_of_a_tight_budget(make_sshd):
 
 
 @pytest.mark.parametrize("how", ["swap", "in place", "append"])
-async def test_a_cut_link_leaves_the_old_file_or_the_new_and_says_which_it_may_be(sshd, make_relay, how):
-    relay, file, chance = make_relay(sshd), sshd.home / "f", random.Random(5)
+async def test_a_cut_link_leaves_the_old_file_or_the_new_and_says_which_it_may_be(either, make_relay, how):
+    relay, file, chance = make_relay(either), either.home / "f", random.Random(5)
     file.touch()
     if how == "in place":
-        os.link(file, sshd.home / "twin")
+        os.link(file, either.home / "twin")
     new = "old" * (how == "append") + "n" * 2000
     arguments = {"path": "f", "content": "n" * 2000, "append": how == "append"}
     outcomes = set()
@@ -259,12 +259,16 @@ async def test_a_cut_link_leaves_the_old_file_or_the_new_and_says_which_it_may_b
         for turn in range(8):
             await agent.call("ssh_write_file", path="f", content="old")
             direction = "down" if turn % 2 else "up"
-            relay.cut_after(chance.randrange(1, 1500 if turn % 2 else 5000), direction)
+            relay.cut_after(
+                chance.randrange(1, 1500 if turn % 2 else 5000 if either.kind == "sftp" else 13_000), direction
+            )
             result = await agent.client.call_tool("ssh_write_file", arguments)
             relay.cut_after(1 << 40, direction)
             text = result.content[0].text
             if "OUTCOME_UNKNOWN" in text:
-                await until(lambda: not list(sshd.home.glob(".longline-*.old")))
+                await until(
+                    lambda: not list(either.home.glob(".longline-*.old" if either.kind == "sftp" else ".longline-*"))
+                )
                 assert file.read_text() in ("old", new)
             elif result.is_error:
                 assert "CONNECTION_FAILED" in text
@@ -274,7 +278,7 @@ async def test_a_cut_link_leaves_the_old_file_or_the_new_and_says_which_it_may_b
             outcomes.add(result.is_error)
         await agent.call("ssh_list_dir")
     assert True in outcomes
-    assert not litter(sshd.home)
+    await until(lambda: not litter(either.home))
 
 
 async def test_a_link_lost_during_the_rename_is_an_unknown_outcome(make_embedded):

@@ -16,6 +16,9 @@ Progress = Callable[[int, int], None]
 Sink = Callable[[int, memoryview], None]
 """Called with an offset and the bytes that belong there, in any order."""
 
+KERNEL = (b"/proc/", b"/sys/")
+"""Files here are made up as they are read, whatever size they report."""
+
 _KINDS = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",

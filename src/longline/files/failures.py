@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from longline.core.errors import (
     ConnectionFailed,
+    FileChanged,
     FileFailed,
     FileNotFound,
     InvalidArgument,
@@ -17,14 +18,59 @@ from longline.files.paths import show
 from longline.ssh.sftp_wire import Refused
 
 
+class Denied(PermissionDenied):
+    """The file system said no, and root might be let through."""
+
+
 def not_found(path: bytes) -> FileNotFound:
     return FileNotFound(f"{show(path)} does not exist.", "List its directory with ssh_list_dir.")
 
 
-def denied(verb: str, path: bytes) -> PermissionDenied:
-    return PermissionDenied(
+def denied(verb: str, path: bytes) -> Denied:
+    return Denied(
         f"The account may not {verb} {show(path)}.", "Check its mode and owner, and its directory's, with ssh_list_dir."
     )
+
+
+def link_loop(path: bytes) -> FileFailed:
+    return FileFailed(f"{show(path)} is a loop of symbolic links.")
+
+
+def not_a_directory(path: bytes, *, below: bool) -> InvalidArgument:
+    if below:
+        return InvalidArgument(f"{show(path)} is not a directory, so nothing can be below it.")
+    return InvalidArgument(f"{show(path)} is not a directory.", "Leave out the final slash.")
+
+
+def unknown_home(user: bytes) -> InvalidArgument:
+    return InvalidArgument(
+        f"The host could not expand {'~' if user == b'.' else show(user)}.",
+        "Give an absolute path, or put ./ before a name with a ~.",
+    )
+
+
+def was_rewritten(before: Stat, after: Stat) -> bool:
+    return after.size < before.size or (after.size == before.size > 0 and after.mtime != before.mtime)
+
+
+def changed_while_read(path: bytes) -> FileChanged:
+    return FileChanged(
+        f"{show(path)} changed on the host while it was being read; nothing was kept.",
+        "Try again when it is at rest, or copy it on the host first.",
+    )
+
+
+def check_poured(code: int | None, said: str, target: bytes, backup: bytes | None) -> None:
+    """Takes the exit code of `scripts.OVERWRITE` or `scripts.APPEND`."""
+    if code == 1:
+        raise FileFailed(f"{show(target)} could not be written and is as it was: {said}")
+    if code == 4:
+        raise mode_not_set(target)
+    if code != 0:
+        raise FileFailed(
+            f"Writing {show(target)} in place was broken off, and it may be damaged: {said}",
+            "Read it to check." + (f" Its old content is in {show(backup)}/ on the host." if backup else ""),
+        )
 
 
 def disk_full(path: bytes) -> FileFailed:

@@ -7,6 +7,7 @@ path. A bare `\xe9` would be ambiguous: systemd, for one, puts those four charac
 import codecs
 import posixpath
 import re
+import secrets
 
 from longline.core.errors import InvalidArgument
 from longline.core.text import printable
@@ -29,6 +30,10 @@ def parse(text: str, cwd: str | None = None) -> bytes:
     if text.startswith(("/", "~")):
         return path
     return posixpath.join(parse(cwd) if cwd else b".", path)
+
+
+def draft_name() -> bytes:
+    return b".longline-%s.tmp" % secrets.token_hex(8).encode()
 
 
 def encode(text: str, argument: str) -> bytes:

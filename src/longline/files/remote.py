@@ -1,25 +1,24 @@
 """One host's files. Every method has its resolved path checked before it reads or changes anything there."""
 
-import asyncio
 import posixpath
 import stat
-from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Callable
+from contextlib import aclosing
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 from longline.commands.runner import Runner
-from longline.core.errors import InvalidArgument
+from longline.core.errors import InvalidArgument, Unsupported
 from longline.files import failures, lines, listing, paths
-from longline.files.backend import Backend, Change, Entry, Fetched, Located, Progress, Sink, Source
+from longline.files.backend import KERNEL, Backend, Change, Entry, Fetched, Located, Progress, Sink, Source
+from longline.files.exec_backend import ExecBackend
 from longline.files.lines import Excerpt
 from longline.files.sftp_backend import SftpBackend
+from longline.files.turns import Turns
 from longline.ssh.link import Link
 
 Check = Callable[[str], None]
 """Raises unless policy allows a resolved path."""
 
-_KERNEL = (b"/proc/", b"/sys/")
 _ENDLESS = (b"kmsg", b"trace_pipe", b"trace_pipe_raw")
 
 
@@ -31,10 +30,15 @@ class Page:
 
 
 class RemoteFiles:
-    def __init__(self, link: Link, runner: Runner) -> None:
+    def __init__(self, link: Link, runner: Runner, *, login: "RemoteFiles | None" = None) -> None:
+        """With `login`, these are the same host's files as root sees them."""
         self._cwd = link.host.cwd
-        self._backend: Backend = SftpBackend(link, runner)
-        self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+        self._exec = ExecBackend(link, runner, sudo=login is not None)
+        self._backend: Backend = self._exec if login else SftpBackend(link, runner)
+        self._backends = {self._backend, self._exec}
+        self._turns: Turns = login._turns if login else Turns()
+        is_root = login or link.host.username == "root"
+        self.as_root: RemoteFiles = self if is_root else RemoteFiles(link, runner, login=self)
 
     async def locate(self, path: str, check: Check) -> Located:
         return await self._locate(paths.parse(path, self._cwd), check)
@@ -84,38 +88,49 @@ class RemoteFiles:
             if name is None:
                 raise InvalidArgument(f"{paths.show(wanted)} names a directory.", "Add the file's name.")
             wanted, name = wanted + name, None
-        target = await self._locate(wanted, check)
-        if name and target.stat and stat.S_ISDIR(target.stat.mode):
-            target = await self._locate(posixpath.join(target.path, name), check)
-        async with self._alone(target, check) as target:
-            _require_writable(target, check)
-            if append and target.stat:
-                await self._backend.append(target, source.read(0, source.size), mode)
-                return Change(target)
-            async with self._backend.stage(target, source, mode, progress) as draft:
-                source.verify()
-                return Change(target, await draft.commit())
+        with self._turns.queue() as turn:
+            target = await self._locate(wanted, check)
+            if name and target.stat and stat.S_ISDIR(target.stat.mode):
+                target = await self._locate(posixpath.join(target.path, name), check)
+            async with turn(target.path) as changed:
+                if changed:
+                    target = await self._locate(target.path, check)
+                _require_writable(target, check)
+                if append and target.stat:
+                    await self._backend.append(target, source.read(0, source.size), mode)
+                    return Change(target)
+                async with self._backend.stage(target, source, mode, progress) as draft:
+                    source.verify()
+                    return Change(target, await draft.commit())
 
     async def close(self) -> None:
-        await self._backend.close()
+        for backend in self._backends:
+            await backend.close()
+        if self.as_root is not self:
+            await self.as_root.close()
 
     async def _locate(self, path: bytes, check: Check) -> Located:
-        found = await self._backend.locate(path)
+        """Every operation starts here, so this is where a host turns out to have no SFTP."""
+        backend = self._backend
+        try:
+            found = await backend.locate(path)
+        except Unsupported as no_sftp:
+            if backend is self._exec:
+                raise
+            self._backend = self._exec
+            try:
+                found = await self._exec.locate(path)
+            except Unsupported as no_shell:
+                self._backend = backend
+                no_sftp.message += f" Nor can a shell stand in for it. {no_shell.message}"
+                raise no_sftp from None
         check(paths.show(found.path))
         return found
-
-    @asynccontextmanager
-    async def _alone(self, target: Located, check: Check) -> AsyncIterator[Located]:
-        """Changes to one file take turns, and one that had to wait looks again."""
-        lock = self._locks.setdefault(target.path, asyncio.Lock())
-        waited = lock.locked()
-        async with lock:
-            yield await self._locate(target.path, check) if waited else target
 
 
 def _readable_size(file: Located) -> int:
     size = failures.regular(file).size
-    if file.path.startswith(_KERNEL) and posixpath.basename(file.path) in _ENDLESS:
+    if file.path.startswith(KERNEL) and posixpath.basename(file.path) in _ENDLESS:
         raise InvalidArgument(
             f"{paths.show(file.path)} is a stream of kernel messages: it has no end, and reading it consumes them.",
             "Use ssh_exec, for example with dmesg.",
@@ -124,7 +139,7 @@ def _readable_size(file: Located) -> int:
 
 
 def _require_writable(target: Located, check: Check) -> None:
-    if target.path.startswith(_KERNEL):
+    if target.path.startswith(KERNEL):
         raise InvalidArgument(
             f"{paths.show(target.path)} is a kernel setting, not a file.",
             "Set it with ssh_exec, for example by sysctl.",

@@ -7,11 +7,10 @@ from contextlib import AbstractAsyncContextManager, aclosing
 from typing import TypeVar
 
 from longline.commands.runner import Runner
-from longline.core.errors import ConnectionFailed, FileChanged, FileFailed, InvalidArgument
+from longline.core.errors import ConnectionFailed
 from longline.files import failures
-from longline.files.backend import Draft, Entry, Fetched, Located, Progress, Sink, Source, Stat
+from longline.files.backend import Draft, Entry, Fetched, Located, Progress, Sink, Source
 from longline.files.host_shell import HostShell
-from longline.files.paths import show
 from longline.files.sftp_reading import Block, entries, stream
 from longline.files.sftp_writing import Writer
 from longline.files.stripes import Extras, Stripes
@@ -63,10 +62,7 @@ class SftpBackend:
 
     async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> Fetched:
         sftp = await self._channels.kept()
-        changed = FileChanged(
-            f"{show(path)} changed on the host while it was being read; nothing was kept.",
-            "Try again when it is at rest, or copy it on the host first.",
-        )
+        changed = failures.changed_while_read(path)
 
         async def land(block: Block) -> None:
             data = await block.data()
@@ -90,7 +86,7 @@ class SftpBackend:
                 extras = Extras(self._channels, path, Open.READ, is_same=lambda now: now == before)
                 await Stripes(length, move, progress).run(sftp, handle, extras)
             after = await sftp.fstat(handle)
-        if _was_rewritten(before, after):
+        if failures.was_rewritten(before, after):
             raise changed
         return Fetched(length, grew=after.size > before.size)
 
@@ -113,19 +109,13 @@ class SftpBackend:
             return await _resolve(sftp, await _expand_user(sftp, path), _MAX_LINKS)
 
 
-def _was_rewritten(before: Stat, after: Stat) -> bool:
-    return after.size < before.size or (after.size == before.size > 0 and after.mtime != before.mtime)
-
-
 async def _expand_user(sftp: Sftp, path: bytes) -> bytes:
     if not path.startswith(b"~"):
         return path
     user, slash, rest = path.partition(b"/")
     home = await _unless_refused(sftp.expand(user + b"/"))
     if home is None:
-        raise InvalidArgument(
-            f"The host could not expand {show(user)}.", "Give an absolute path, or put ./ before a name with a ~."
-        )
+        raise failures.unknown_home(user)
     return home + slash + rest
 
 
@@ -143,7 +133,7 @@ async def _resolve(sftp: Sftp, path: bytes, links_left: int) -> Located:
     link = await _unless_refused(itself)
     if link and stat.S_ISLNK(link.mode):
         if not links_left:
-            raise FileFailed(f"{show(path)} is a loop of symbolic links.")
+            raise failures.link_loop(path)
         return await _resolve(sftp, posixpath.join(parent, await sftp.readlink(path)), links_left - 1)
     if not parent or name in (b"", b".", b".."):
         raise failure
@@ -152,9 +142,9 @@ async def _resolve(sftp: Sftp, path: bytes, links_left: int) -> Located:
     except Refused:
         above = await _resolve(sftp, parent, links_left)
     if above.stat and not stat.S_ISDIR(above.stat.mode):
-        raise InvalidArgument(f"{show(parent)} is not a directory, so nothing can be below it.")
+        raise failures.not_a_directory(parent, below=True)
     if link:
-        raise InvalidArgument(f"{show(path.rstrip(b'/'))} is not a directory.", "Leave out the final slash.")
+        raise failures.not_a_directory(path.rstrip(b"/"), below=False)
     if not failure.missing:
         raise failure
     missing = () if above.stat else (*above.missing_parents, above.path)

@@ -9,7 +9,6 @@ The rename never travels with the data: it would go ahead after a write that fai
 
 import asyncio
 import posixpath
-import secrets
 import stat
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
@@ -17,10 +16,11 @@ from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from longline.core.errors import ConnectionFailed, OutcomeUnknown, Unsupported
 from longline.files import failures
 from longline.files.backend import Draft, Located, Progress, Source
-from longline.files.host_shell import HostShell, Ties
-from longline.files.paths import show
+from longline.files.host_shell import HostShell
+from longline.files.paths import draft_name, show
 from longline.files.sftp_reading import entries
 from longline.files.stripes import Extras, Stripes
+from longline.files.ties import ATTRIBUTES, CLOSED_DIRECTORY, MOUNT_POINT, OTHER_OWNER, Ties, hard_links
 from longline.ssh.sftp import Handle, Reply, Sftp
 from longline.ssh.sftp_channels import SftpChannels
 from longline.ssh.sftp_wire import Open, Refused
@@ -121,7 +121,7 @@ class _Draft:
         try:
             handle = await self._create(posixpath.dirname(self._target.path), _PRIVATE)
         except Refused:
-            self._in_place = "no file can be made in its directory"
+            self._in_place = CLOSED_DIRECTORY
             await self._judge(await inspection)
             handle = await self._create(_SPARE_DIRECTORY, _PRIVATE)
         owned = None
@@ -132,7 +132,7 @@ class _Draft:
             if owned:
                 await owned
         except Refused:
-            self._in_place = "the account could not give a new file its owner and group"
+            self._in_place = OTHER_OWNER
         await self._judge(await inspection)
         if self._mode is None:
             self._final_mode = stat.S_IMODE(old.mode)
@@ -145,7 +145,7 @@ class _Draft:
             except Refused:
                 if self._target.stat is None:
                     raise
-                self._in_place = "the host refused a rename over it, as for a mount point"
+                self._in_place = MOUNT_POINT
                 self._require_shell()
         await self._file.close()
         self._ours = False
@@ -181,7 +181,7 @@ class _Draft:
                 # Most likely another write has just made it. If not, creating the draft fails next.
 
     async def _create(self, directory: bytes, permissions: int) -> bytes:
-        self.path = posixpath.join(directory, b".longline-%s.tmp" % secrets.token_hex(8).encode())
+        self.path = posixpath.join(directory, draft_name())
         flags = Open.WRITE | Open.CREATE | Open.EXCLUSIVE
         self._file = self._handles.enter_context(self._sftp.open(self.path, flags, permissions))
         return await self._file.opened()
@@ -216,11 +216,11 @@ class _Draft:
             raise failures.denied("write", self._target.path)
         if not self._in_place:
             if ties.links > 1:
-                self._in_place = f"it has {ties.links} hard links"
+                self._in_place = hard_links(ties.links)
             elif not self._sftp.can_replace:
                 self._in_place = "the host's SFTP server can't rename over a file"
             elif ties.marked and not await self._writer.shell.copy_attributes(self._target.path, self.path, ties):
-                self._in_place = "its ACL or extended attributes could not be copied"
+                self._in_place = ATTRIBUTES
         if self._in_place:
             self._require_shell()
 

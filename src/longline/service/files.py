@@ -2,17 +2,23 @@
 
 import re
 import stat
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
 
-from longline.core.errors import InvalidArgument
+from longline.core.errors import InvalidArgument, RemotePathNotAllowed
 from longline.core.text import printable
 from longline.files import failures
 from longline.files.backend import Change, Source, Stat, kind_of
 from longline.files.diffs import unified
-from longline.files.lines import PAGE_BYTES, as_text
+from longline.files.lines import PAGE_BYTES, as_text, within
 from longline.files.paths import encode, show
+from longline.guard.policy import Decision
 from longline.service.action import Action, Demand, Job
+from longline.service.judging import judge
+
+R_co = TypeVar("R_co", covariant=True)
 
 MAX_ENTRIES = 1000
 MAX_CONTENT_BYTES = 16 << 20
@@ -87,7 +93,24 @@ class Written:
 
 
 @dataclass(frozen=True)
-class ListDir(Action[Listing | FileInfo]):
+class FileAction(Action[R_co]):
+    sudo: bool = field(default=False, kw_only=True)
+
+    @abstractmethod
+    async def act(self, job: Job) -> R_co: ...
+
+    async def perform(self, job: Job) -> R_co:
+        try:
+            return await self.act(job)
+        except failures.Denied as error:
+            could_raise = job.files.as_root is not job.files
+            if could_raise and judge(job.host, replace(job.demand, sudo=True)).decision is not Decision.REFUSE:
+                error.suggestion = "If this is work for root, repeat the call with sudo: true."
+            raise
+
+
+@dataclass(frozen=True)
+class ListDir(FileAction[Listing | FileInfo]):
     path: str = "."
     offset: int = 0
     limit: int = 200
@@ -97,9 +120,9 @@ class ListDir(Action[Listing | FileInfo]):
         _at_least(1, limit=self.limit)
 
     def demand(self) -> Demand:
-        return Demand(f"list {self.path}", reads=(self.path,))
+        return Demand(f"list {self.path}", reads=(self.path,), sudo=self.sudo)
 
-    async def perform(self, job: Job) -> Listing | FileInfo:
+    async def act(self, job: Job) -> Listing | FileInfo:
         found = await job.files.locate(self.path, partial(job.check_path, write=False))
         if found.stat is None:
             raise failures.not_found(found.path)
@@ -118,7 +141,7 @@ class ListDir(Action[Listing | FileInfo]):
 
 
 @dataclass(frozen=True)
-class ReadFile(Action[Text | Binary]):
+class ReadFile(FileAction[Text | Binary]):
     path: str
     offset: int | None = None
     """The first line, counting from 1."""
@@ -133,9 +156,9 @@ class ReadFile(Action[Text | Binary]):
             raise InvalidArgument("Give only one of offset, tail and from_byte, and no limit with tail.")
 
     def demand(self) -> Demand:
-        return Demand(f"read {self.path}", reads=(self.path,))
+        return Demand(f"read {self.path}", reads=(self.path,), sudo=self.sudo)
 
-    async def perform(self, job: Job) -> Text | Binary:
+    async def act(self, job: Job) -> Text | Binary:
         file = await job.files.locate(self.path, partial(job.check_path, write=False))
         size = failures.regular(file).size
         if self.tail:
@@ -144,6 +167,7 @@ class ReadFile(Action[Text | Binary]):
             part = await job.files.head(file, self.from_byte or 0, (self.offset or 1) - 1, self.limit)
         if size and not file.path.startswith(b"/proc/") and part.binary:
             return Binary(show(file.path), size)
+        part = within(part, job.host.max_read_bytes or PAGE_BYTES, from_end=bool(self.tail))
         text = as_text(part.data)
         return Text(
             show(file.path),
@@ -161,7 +185,7 @@ class ReadFile(Action[Text | Binary]):
 
 
 @dataclass(frozen=True)
-class WriteFile(Action[Written]):
+class WriteFile(FileAction[Written]):
     path: str
     content: str
     append: bool = False
@@ -177,17 +201,22 @@ class WriteFile(Action[Written]):
     def demand(self) -> Demand:
         summary = f"{'append to' if self.append else 'write'} {self.path}"
         summary += f" with mode {self.mode}" if self.mode else ""
-        return Demand(summary, writes=(self.path,), content=self.content)
+        return Demand(summary, writes=(self.path,), content=self.content, sudo=self.sudo)
 
     async def preview(self, job: Job) -> str:
-        file = await job.files.locate(self.path, partial(job.check_path, write=True))
-        old = None if self.append or not file.stat else await job.files.whole(file, MAX_DIFFED_BYTES)
+        try:
+            file = await job.files.locate(self.path, partial(job.check_path, write=True))
+            old = None if self.append or not file.stat else await job.files.whole(file, MAX_DIFFED_BYTES)
+        except (failures.Denied, RemotePathNotAllowed):
+            if not self.sudo:
+                raise
+            old = None  # Only root can tell, and the person has not agreed to that yet.
         if old is None:
             return await super().preview(job)
         change = unified(as_text(old), as_text(encode(self.content, "content")))
         return f"{job.demand.title}\n\n{change or 'The content stays as it is.'}"
 
-    async def perform(self, job: Job) -> Written:
+    async def act(self, job: Job) -> Written:
         source = Source.of(encode(self.content, "content"))
         mode = int(self.mode, 8) if self.mode else None
         check = partial(job.check_path, write=True)

@@ -38,6 +38,11 @@ class Stalled(ConnectionFailed):
     """Requests are waiting and the host has gone quiet."""
 
 
+def stalled(host_name: str) -> Stalled:
+    message = f"{host_name} answered no file request for {duration(STALL_S)}."
+    return Stalled(message, "The link or the host's file system has stalled. Check both, then try again.")
+
+
 @dataclass
 class Pulse:
     """When a host last answered. Its channels share one, as on a slow link each waits behind the others' data."""
@@ -240,8 +245,7 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
         elif next(iter(self._requests.values())).patient:
             self._watchdog = self._loop.call_later(STALL_S, self._watch)
         else:
-            message = f"{self._host_name} answered no file request for {duration(STALL_S)}."
-            self._fail(Stalled(message, "The link or the host's file system has stalled. Check both, then try again."))
+            self._fail(stalled(self._host_name))
 
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
         self._channel = chan

@@ -14,9 +14,11 @@ _SCAN_BYTES = 1 << 20  # finding a line means fetching all before it, so further
 
 
 @tool(title="List a directory", hints=READS)
-async def ssh_list_dir(call: Call, path: str = ".", host: HostArg = None, limit: int = 200, offset: int = 0) -> str:
+async def ssh_list_dir(
+    call: Call, path: str = ".", host: HostArg = None, limit: int = 200, offset: int = 0, sudo: bool = False
+) -> str:
     """List a remote directory in sorted pages, or show one file's details."""
-    return await call.reply(host, ListDir(path, offset, limit))
+    return await call.reply(host, ListDir(path, offset, limit, sudo=sudo))
 
 
 @tool(title="Read a file", hints=READS)
@@ -28,9 +30,10 @@ async def ssh_read_file(
     limit: Annotated[int | None, Arg("Lines")] = None,
     tail: Annotated[int | None, Arg("Last N lines")] = None,
     from_byte: int | None = None,
+    sudo: bool = False,
 ) -> str:
     """Read a remote text file, 16 KB at a time."""
-    return await call.reply(host, ReadFile(path, offset, limit, tail, from_byte))
+    return await call.reply(host, ReadFile(path, offset, limit, tail, from_byte, sudo=sudo))
 
 
 @tool(title="Write a file", hints=CHANGES, offered=can_change)
@@ -41,9 +44,10 @@ async def ssh_write_file(
     host: HostArg = None,
     append: bool = False,
     mode: Annotated[str | None, Arg("Octal, e.g. 644")] = None,
+    sudo: bool = False,
 ) -> str:
     """Create or replace a remote file atomically, keeping its mode, owner and links. Makes missing directories."""
-    return await call.reply(host, WriteFile(path, content, append, mode))
+    return await call.reply(host, WriteFile(path, content, append, mode, sudo=sudo))
 
 
 @render.register
