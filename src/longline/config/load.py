@@ -30,9 +30,12 @@ MULTI_FILE = "ssh_servers.yaml"
 _YAML_USER = "root"
 
 
-def load_config(sources: Sources) -> Config:
-    """The whole configuration, or a ConfigError that names the first wrong setting."""
-    inputs: Inputs = {}
+def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
+    """The whole configuration, or a ConfigError that names the first wrong setting.
+
+    `instead` stands in for what the config file or an env file holds.
+    """
+    inputs = dict(instead or {})
     warnings: list[str] = []
     multi = sources.dialect == "mcp-ssh-multi"
     env = variables.read_variables(inputs, multi=multi)
@@ -98,7 +101,7 @@ def _first_present(paths: Iterable[Path], inputs: Inputs) -> Path | None:
 
 def _read_file(path: Path, code: Setting | None, inputs: Inputs) -> tuple[list[Entry], dict[str, Any]]:
     """Its hosts, and its top-level settings by field."""
-    data = inputs[path] = read_bytes(path)
+    data = inputs[path] = inputs.get(path) or read_bytes(path)
     try:
         root = read_json(data, str(path), path.parent)
     except ConfigError:

@@ -79,9 +79,10 @@ def read_variables(inputs: Inputs, *, multi: bool) -> Variables:
     if named := found.get("SSH_MCP_ENV_FILE"):
         found = _env_file(values.existing_file(named), _ALL, inputs) | found
     if multi:
-        inputs.setdefault(local := Path.cwd() / ".env", None)
-        if local.is_file():
+        if (local := Path.cwd() / ".env").is_file():
             found = _env_file(local, _FROM_WORKING_DIRECTORY, inputs) | found
+        else:
+            inputs[local] = None
     return found
 
 

@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import SequenceMatcher
+from operator import attrgetter
 from pathlib import Path
 
-from longline.config.load import load_config
+from longline.config.load import Sources, load_config
 from longline.config.model import Config, Host
 from longline.config.text_file import Inputs, file_error, read_bytes
 from longline.core.errors import ConfigError
@@ -34,7 +35,7 @@ _LIMITS = (
     "local_paths",
 )
 _APART_FROM_CONNECTION = (*_LIMITS, "description", "tags", "pty", "given")
-_SAFEGUARDS = (*_LIMITS, "host_key", "strict_host_key", "command_template", "username")
+_SAFEGUARDS = attrgetter(*_LIMITS, "host_key", "strict_host_key", "command_template", "username")
 
 
 def same_connection(old: Host, new: Host) -> bool:
@@ -51,8 +52,8 @@ class Reloader:
         self.config = config
         self.problem: ConfigError | None = None
         """Why the files as they are now were not taken."""
-        self._longest = config
-        """The configuration before its files lost their ends, so that a save in many pieces is compared with it."""
+        self._last_in = dict.fromkeys(config.hosts, config)
+        """The last configuration that had each host, since a save in many pieces may drop one and bring it back."""
         self._stamps: list[Stamp] | None = None
         self._retry_at = 0.0
         self._turn = asyncio.Lock()
@@ -94,24 +95,35 @@ class Reloader:
         while _is_fresh(stamps := self._stamp()) and time.monotonic() < give_up:
             await asyncio.sleep(QUIET_S / 5)
         try:
-            new = await asyncio.to_thread(load_config, self.config.sources)
+            new = await asyncio.to_thread(self._load, self.config.sources)
         except ConfigError:
-            self._stamps = stamps
+            self._stamps = None if _is_fresh(stamps) else stamps
             raise
         if _is_fresh(stamps) or stamps != self._stamp():
             raise ConfigError("A file of the configuration is still being written.", "The next call reads it again.")
         self._stamps = stamps
-        _refuse_if_cut(self.config, new)
-        if all((old or b"").startswith(new.inputs.get(path) or b"") for path, old in self._longest.inputs.items()):
-            _refuse_if_cut(self._longest, new)
-        else:
-            self._longest = new
         self._take(new)
 
     def _read(self) -> Inputs:
         return {path: read_bytes(path) if os.path.isfile(path) else None for path in self.config.inputs}
 
+    def _load(self, sources: Sources) -> Config:
+        """The start of a YAML file is often valid, and says less. So a lost end may drop hosts, but no safeguard."""
+        new = load_config(sources)
+        if self.config.hosts and not new.hosts and (mended := _mended(self.config, new)):
+            raise _cut_short(mended, "leave no host")
+        changed = {
+            id(old): old
+            for name, host in new.hosts.items()
+            if (old := self._last_in.get(name)) and _SAFEGUARDS(old.hosts[name]) != _SAFEGUARDS(host)
+        }
+        for old in changed.values():
+            if (mended := _mended(old, new)) and _end_matters(sources, new, mended):
+                raise _cut_short(mended, "change a host's limits")
+        return new
+
     def _take(self, new: Config) -> None:
+        self._last_in |= dict.fromkeys(new.hosts, new)
         # Equal commands are told apart, as each remembers what its own runs printed.
         secrets = (*self._secrets, *new.secrets())
         self._secrets = tuple({id(each) if each.kind == "command" else each: each for each in secrets}.values())
@@ -131,29 +143,42 @@ def _is_fresh(stamps: list[Stamp]) -> bool:
     return any(stamp and abs(time.time() - stamp[0] / 1e9) < QUIET_S for stamp in stamps)
 
 
-def _refuse_if_cut(old: Config, new: Config) -> None:
-    """The start of a YAML file is often valid, and says less. So a lost end may drop hosts, but no safeguard."""
-    changed = [
-        name
-        for name, host in new.hosts.items()
-        if name in old.hosts and any(getattr(host, field) != getattr(old.hosts[name], field) for field in _SAFEGUARDS)
-    ]
+def _mended(old: Config, new: Config) -> Inputs:
+    """The files that have lost their ends since `old`, with the ends put back."""
+    mended: Inputs = {}
     for path, before in old.inputs.items():
-        after = new.inputs.get(path, None if not os.path.exists(path) else before) or b""
-        if before and before != after and (changed or (old.hosts and not new.hosts)) and _lost_its_end(before, after):
-            effect = f"change the limits of {changed[0]}" if changed else "leave no host"
-            raise file_error(
-                path,
-                f"is gone, empty or cut short, which would {effect}",
-                "If that is meant, end the file with a new line, such as the comment `# end`, or restart Longline.",
-            )
+        after = new.inputs.get(path, before if os.path.exists(path) else None) or b""
+        if before and before != after and (whole := _with_end(before, after)):
+            mended[path] = whole
+    return mended
 
 
-def _lost_its_end(before: bytes, after: bytes) -> bool:
-    before, after = before.rstrip(), after.rstrip(b"\0 \t")
-    if before.startswith(after.rstrip()):
-        return before != after.rstrip()
+def _with_end(before: bytes, after: bytes) -> bytes | None:
+    if before.startswith(after) or not before.strip():
+        return before if before.strip() and before.rstrip() != after.rstrip() else None
     old, new = ([line.rstrip() for line in text.splitlines() if line.strip()] for text in (before, after))
     change, start, _, new_start, _ = SequenceMatcher(None, old, new).get_opcodes()[-1]
-    mid_line = not after.endswith(b"\n") and new_start == len(new) - 1
-    return change == "delete" or (change == "replace" and mid_line and old[start].startswith(new[-1]))
+    mid_line = not after.rstrip(b" \t").endswith(b"\n") and new_start == len(new) - 1
+    if change == "delete" or (change == "replace" and mid_line and old[start].startswith(new[-1])):
+        return b"\n".join([*new[:new_start], *old[start:], b""])
+    return None
+
+
+def _end_matters(sources: Sources, new: Config, mended: Inputs) -> bool:
+    """Whether some host's safeguards would differ with the lost ends. In doubt, they would."""
+    try:
+        whole = load_config(sources, mended)
+    except ConfigError:
+        return True
+    return any(whole.inputs.get(path) != data for path, data in mended.items()) or any(
+        name not in whole.hosts or _SAFEGUARDS(whole.hosts[name]) != _SAFEGUARDS(host)
+        for name, host in new.hosts.items()
+    )
+
+
+def _cut_short(mended: Inputs, effect: str) -> ConfigError:
+    return file_error(
+        next(iter(mended)),
+        f"is gone, empty or cut short, which would {effect}",
+        "If that is meant, end the file with a new line, such as the comment `# end`, or restart Longline.",
+    )

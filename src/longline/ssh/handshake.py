@@ -99,7 +99,8 @@ class Credentials:
         keys = tuple(offer.pair.public_data for offer in self.offers.keys) if self.keys_first else ()
         host = self._host
         fixed_code = host.otp if host.otp and host.otp.kind != "command" else None
-        return hash((keys, *(secret and secret.known() for secret in (host.password, host.totp_secret, fixed_code))))
+        secrets = (secret and secret.known() for secret in (host.password, host.totp_secret, fixed_code))
+        return hash((host.endpoint, host.username, keys, *secrets))
 
 
 class Handshake(asyncssh.SSHClient):
