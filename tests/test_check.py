@@ -102,3 +102,19 @@ def test_trust_overrules_neither_a_pin_nor_a_revocation(sshd):
     for name, cause in (("pinned", "host_key"), ("web", "revoked")):
         status, said = longline("trust", name, "--fingerprint", sshd.fingerprint)
         assert (status, cause in said) == (1, True)
+
+
+def test_the_trust_command_for_a_jump_host_works_as_printed(sshd, embedded, tmp_path):
+    file = tmp_path / "ssh_config"
+    file.write_text(
+        f"HostName 127.0.0.1\nHost gate\nPort {sshd.port}\nIdentityFile {sshd.key_file}\n"
+        f"Host web\nPort {embedded.port}\nIdentityFile {embedded.key_file}\nProxyJump gate\n"
+    )
+    check = ["check", "--ssh-config-file", str(file), "--ssh-hosts", "web"]
+    assert f"{embedded.port} via gate  key" in longline(*check)[1]
+    sshd.rekey()
+    status, said = longline(*check)
+    assert (status, "HOST_KEY_CHANGED" in said) == (1, True)
+    command = shlex.split(re.search("`longline (trust gate .*)`", said)[1])
+    assert longline(*command, "--fingerprint", sshd.fingerprint)[0] == 0
+    assert longline(*check)[0] == 0

@@ -75,7 +75,7 @@ class Lookup:
         tokens: dict[str, Callable[[], str]] = {
             "h": lambda: self.hostname,
             "n": lambda: self._alias,
-            "p": lambda: str(self._port or self.word("port") or 22),
+            "p": lambda: str(self._port or self.word("port").lstrip("0") or 22),
             "r": lambda: self.user,
             "k": lambda: self.word("hostkeyalias").lower() or self._alias,
             "d": lambda: os.path.expanduser("~"),

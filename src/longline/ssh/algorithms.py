@@ -1,4 +1,4 @@
-"""Which algorithms are offered to a host: our defaults, the legacy ones if it opts in, then its own lists."""
+"""Which algorithms are offered to a host: our defaults, changed by ssh_config, then by the host's own entry."""
 
 from fnmatch import fnmatchcase
 
@@ -10,10 +10,10 @@ from longline.core.errors import ConfigError
 from longline.core.text import printable
 
 _LEGACY = {
-    "kex": ("diffie-hellman-group-exchange-sha1", "diffie-hellman-group1-sha1"),
+    "kex": ("diffie-hellman-group14-sha1", "diffie-hellman-group-exchange-sha1", "diffie-hellman-group1-sha1"),
     "cipher": ("aes128-cbc", "aes192-cbc", "aes256-cbc", "3des-cbc"),
     "serverHostKey": ("ssh-rsa", "ssh-dss"),
-    "hmac": ("hmac-sha1-96", "hmac-md5", "hmac-md5-96"),
+    "hmac": ("hmac-sha1", "hmac-sha1-96", "hmac-md5", "hmac-md5-96"),
     "signature": ("ssh-rsa", "ssh-dss"),
 }
 
@@ -48,12 +48,12 @@ _DEFAULT = {
 def offered(host: Host, kind: str) -> list[str]:
     """The algorithms of one kind, the preferred first."""
     names = _DEFAULT[kind]
+    wanted = next((each for each in host.algorithms if each.kind == kind), None)
+    if wanted and wanted.from_ssh_config:
+        names, wanted = _changed(names, wanted), None
     if host.legacy_algorithms:
-        names = names + [name for name in _LEGACY.get(kind, ()) if name in _SUPPORTED[kind]]
-    for wanted in host.algorithms:
-        if wanted.kind == kind:
-            names = _changed(names, wanted)
-    return names
+        names = names + [name for name in _LEGACY.get(kind, ()) if name in _SUPPORTED[kind] and name not in names]
+    return _changed(names, wanted) if wanted else names
 
 
 def _changed(names: list[str], wanted: AlgorithmList) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -108,7 +109,8 @@ def _generator(seed: str, secret: Secret) -> "pyotp.TOTP":
 
     seed = seed.strip()
     try:
-        found = pyotp.parse_uri(seed) if "://" in seed else pyotp.TOTP(seed.replace(" ", "").replace("-", ""))
+        with warnings.catch_warnings(action="ignore"):  # about short seeds, which the host chose
+            found = pyotp.parse_uri(seed) if "://" in seed else pyotp.TOTP(seed.replace(" ", "").replace("-", ""))
         if isinstance(found, pyotp.TOTP) and found.interval > 0 and found.byte_secret():
             return found
     except ValueError:

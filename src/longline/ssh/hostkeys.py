@@ -15,6 +15,7 @@ from longline.ssh.algorithms import offered
 from longline.ssh.known_hosts import AUTHORITY, REVOKED, Entry, KnownHostsFile, PublicKey, entry_name
 
 _USER_FILES = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2", "/etc/ssh/ssh_known_hosts")
+_NAMING_FLAGS = ("--ssh-config-file", "--ssh-hosts", "--host", "--port")  # none of these can hold a secret
 _NOTHING_SENT = "No credential was sent."
 
 
@@ -109,6 +110,11 @@ class HostKeys:
         # The person's terminal has neither the arguments nor the variables that their MCP client gave us.
         named = [str(file) for file in config.files if file != config.config_dir / DEFAULT_FILE]
         self._trust_options = ["--config-file", named[0]] if named else []
+        if sources := config.sources:
+            flags = {**dict(zip(("--host", "--port"), zip(sources.words), strict=False)), **sources.flags}
+            self._trust_options += [
+                word for flag in _NAMING_FLAGS for each in flags.get(flag, ()) for word in (flag, each)
+            ]
 
     def expected(self, host: Host) -> Expected:
         name = recorded_name(host)

@@ -3,10 +3,8 @@
 import asyncio
 import socket
 import subprocess
-import tempfile
 from pathlib import Path
 
-import asyncssh
 import pytest
 
 from longline.core.errors import AuthFailed, ConfigError, ConnectionFailed
@@ -16,23 +14,6 @@ from tests.config.dialing import Desk, keygen, password_host, public
 from tests.rig import EmbeddedHost, connect, free_port, need, until
 
 PASSWORD = "0123 pé"
-
-
-@pytest.fixture
-async def ssh_agent(monkeypatch):
-    """Starts an agent of the test's own, and gives a function that adds a key to it."""
-    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
-        path = Path(folder, "agent")
-        with subprocess.Popen([need("ssh-agent"), "-D", "-a", path], stdout=subprocess.DEVNULL) as process:
-            await until(path.exists)
-            monkeypatch.setenv("SSH_AUTH_SOCK", str(path))
-
-            async def add(key_file, passphrase=None):
-                async with asyncssh.connect_agent(str(path)) as agent:
-                    await agent.add_keys([asyncssh.read_private_key(key_file, passphrase)])
-
-            yield add
-            process.terminate()
 
 
 @pytest.mark.parametrize("kind", ["embedded", "sshd", "dropbear"])
