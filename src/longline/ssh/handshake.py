@@ -100,7 +100,7 @@ class Credentials:
         host = self._host
         fixed_code = host.otp if host.otp and host.otp.kind != "command" else None
         secrets = (secret and secret.known() for secret in (host.password, host.totp_secret, fixed_code))
-        return hash((host.endpoint, host.username, keys, *secrets))
+        return hash((host.endpoint, host.username, host.proxy, keys, *secrets))
 
 
 class Handshake(asyncssh.SSHClient):
