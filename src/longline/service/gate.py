@@ -45,10 +45,12 @@ class Gate:
             raise error
         if asking := [job for job in jobs if job.ruling.decision is Decision.ASK]:
             await self._require_approval(caller, asking, action, patience_s)
+            for job in asking:
+                job.approved = True
         return self._record(caller, jobs, "approved" if asking else "allowed", run.id)
 
     def conclude(self, row: int, part: Part) -> None:
-        ending = part.result if isinstance(part.result, Exit) else None
+        ending = part.result if isinstance(part.result, Exit) and part.result.known else None
         outcome = "done" if ending is None else f"signal {ending.signal}" if ending.signal else "exit"
         if part.error and part.error.code.endswith(("_REFUSED", "_NOT_ALLOWED")):
             log.warning("%s", part.error.message)

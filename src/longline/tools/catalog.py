@@ -1,8 +1,8 @@
 """Longline's own tools, in the order that they are listed, and the instructions that come with them."""
 
-from longline.tools import commands, files, hosts, runs, transfers
+from longline.tools import commands, files, hosts, runs, status, transfers
 
-TOOLS = [*hosts.TOOLS, *commands.TOOLS, *runs.TOOLS, *files.TOOLS, *transfers.TOOLS]
+TOOLS = [*hosts.TOOLS, *commands.TOOLS, *runs.TOOLS, *status.TOOLS, *files.TOOLS, *transfers.TOOLS]
 
 INSTRUCTIONS = """\
 Longline runs commands and moves files on the user's registered SSH hosts. Use its ssh_* tools for any work on a \
