@@ -48,7 +48,7 @@ async def open_server(config: Config, reloader: Reloader | None = None) -> Async
         )
         server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience="longline"))
         if config.pre_connect:
-            service.connect_ahead()
+            service.fleet.connect_ahead()
         yield server
     finally:
         await service.close()
@@ -72,7 +72,7 @@ class _Handlers:
     async def list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:
         await self._refresh(ctx)
         offered = [tool.definition() for tool in self._tools.values() if tool.offered(self._service.config)]
-        self._service.load_ahead()
+        self._service.fleet.load_ahead()
         return types.ListToolsResult(tools=offered)
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Reply:

@@ -1,10 +1,8 @@
 """The service: every request from every tool and command line passes through `Service.start`."""
 
 import asyncio
-import importlib
-import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from longline.config.model import Config, Host
 from longline.core.errors import HostNotFound, InvalidArgument, LonglineError, NotRun
@@ -13,22 +11,16 @@ from longline.core.tasks import Tasks
 from longline.guard.redact import Redactor
 from longline.service.action import Action, Job
 from longline.service.demand import Caller, Demand
+from longline.service.fleet import Fleet
 from longline.service.gate import Gate
 from longline.service.handles import Handle
 from longline.service.masking import masked
 from longline.service.registry import Registry
-from longline.service.reload import Reloader, same_connection
+from longline.service.reload import Reloader
 from longline.service.runs import Part, Run
 from longline.service.selection import select
 from longline.shell.cleaning import Cleaner
 from longline.store.database import Store
-
-if TYPE_CHECKING:
-    from longline.service.remote import Remote
-    from longline.service.status import Status
-    from longline.ssh.login import Dialer
-
-log = logging.getLogger(__name__)
 
 SHUTDOWN_S = 2.5
 
@@ -50,10 +42,7 @@ class Service:
         self.redactor = Redactor(lambda: [known for secret in self.reloader.secrets() if (known := secret.known())])
         self.store = Store(config.state_dir)
         self.gate = Gate(self.store, self.redactor)
-        self._remotes: dict[str, Remote] = {}
-        self._retired: set[Remote] = set()
-        """Those of changed or removed hosts, until their runs have ended."""
-        self._dialer: Dialer | None = None
+        self.fleet = Fleet(config, self.registry, self.redactor.refresh)
         self._tasks = Tasks()
 
     async def start(self, caller: Caller, selector: str | None, action: Action[Any], options: Options) -> Run:
@@ -81,41 +70,8 @@ class Service:
         if old is self.config:
             return None
         self.redactor.refresh()
-        for name, remote in list(self._remotes.items()):
-            host = self.config.hosts.get(name)
-            if host and same_connection(remote.host, host):
-                remote.host = host
-            else:
-                self._retire(self._remotes.pop(name))
+        self.fleet.follow(self.config)
         return old
-
-    def connect_ahead(self) -> None:
-        """Log in to every host in the background. A failure is only logged."""
-
-        async def connect(name: str) -> None:
-            await loaded
-            try:
-                if host := self.config.hosts.get(name):
-                    await self._remote(host).link.connect()
-            except LonglineError as error:
-                log.warning("Could not connect to %s ahead: %s", name, error.message)
-
-        loaded = self._tasks.start(asyncio.to_thread(importlib.import_module, "longline.service.remote"))
-        for name in self.config.hosts:
-            self._tasks.start(connect(name))
-
-    def summary(self, host: Host) -> "Status | None":
-        """What ssh_status last learnt of the host."""
-        remote = self._remotes.get(host.name)
-        return masked(remote.summary, self.redactor.text) if remote else None
-
-    def connected(self, host: Host) -> bool:
-        return host.name in self._remotes and self._remotes[host.name].link.connected
-
-    def language(self, host: Host) -> str:
-        """A remark for a host that is known not to take POSIX shell."""
-        login = self._remotes[host.name].runner.known_login if host.name in self._remotes else None
-        return login.value if login and login.powershell else ""
 
     async def stop_run(self, caller: Caller, id_: str) -> Run:
         run = self.registry.find(caller, id_)
@@ -147,12 +103,7 @@ class Service:
             raise InvalidArgument("Another caller has something open there, so the connection stays.")
         self.gate.note(caller, selector, "disconnect", "allowed")
         await asyncio.gather(*map(self.registry.close_handle, handles))
-        await asyncio.gather(*(remote.disconnect() for name, remote in self._remotes.items() if name in hosts))
-
-    def load_ahead(self) -> None:
-        """Import the SSH stack while the model is still thinking, off the start-up path."""
-        if self._dialer is None:
-            self._tasks.start(asyncio.to_thread(importlib.import_module, "longline.service.remote"))
+        await self.fleet.disconnect(hosts)
 
     async def close(self) -> None:
         """Stop what is running, since nobody will hear its outcome, and disconnect."""
@@ -162,9 +113,7 @@ class Service:
             await asyncio.wait(working, timeout=SHUTDOWN_S)
         await self._tasks.close()
         await self.registry.close(1)
-        await asyncio.gather(*(remote.disconnect() for remote in (*self._remotes.values(), *self._retired)))
-        if self._dialer:
-            await self._dialer.close()
+        await self.fleet.close()
         for run in self.registry:
             self.registry.forget(run)
         self.store.close()
@@ -179,28 +128,10 @@ class Service:
             raise InvalidArgument(f"{caller.tool} works on one host, and {selector!r} names {len(hosts)}.")
         return hosts
 
-    def _remote(self, host: Host) -> "Remote":
-        if host.name not in self._remotes:
-            from longline.service.remote import Remote
-            from longline.ssh.login import Dialer
-
-            self._dialer = self._dialer or Dialer(self.config)
-            self._remotes[host.name] = Remote(host, self._dialer, self.redactor.refresh)
-        return self._remotes[host.name]
-
-    def _retire(self, remote: "Remote") -> None:
-        async def disconnect() -> None:
-            if not any(part.job.remote is remote and not part.done for run in self.registry for part in run.parts):
-                await remote.disconnect()
-                self._retired.discard(remote)
-
-        self._retired.add(remote)
-        self._tasks.start(disconnect())
-
     def _part(self, caller: Caller, host: Host, demand: Demand, options: Options) -> Part:
         output = Output(lambda: (Cleaner(), self.redactor.stream()), str(self.config.state_dir))
         output.limit(host.max_output_bytes, host.max_stream_chars)
-        job = Job(self._remote(host), self.config, output, demand, caller, self.registry, self.store)
+        job = Job(self.fleet.remote(host), self.config, output, demand, caller, self.registry, self.store)
         usual_s = host.default_timeout_s if demand.commands else host.transfer_timeout_s
         return Part(job, min(options.timeout_s or usual_s or host.timeout_s, host.timeout_s))
 
@@ -220,8 +151,7 @@ class Service:
             self.gate.conclude(row, part)
             if part.job.demand.writes:
                 part.job.remote.runner.changed()
-            if self._remotes.get(part.host) is not part.job.remote:
-                self._retire(part.job.remote)
+            self.fleet.release(part.job.remote)
 
         if len(run.parts) == 1:
             await work(run.parts[0], rows[0])

@@ -7,6 +7,7 @@ from longline.core.output import REPLY_BYTES
 from longline.core.text import duration, printable
 from longline.service.demand import Caller
 from longline.service.door import Service
+from longline.service.masking import masked
 from longline.service.selection import how_to_register, select
 from longline.tools.call import Call
 from longline.tools.render import note, status
@@ -39,7 +40,7 @@ def _listing(service: Service, caller: Caller, selector: str | None) -> str:
     hosts = select(service.config, selector or "*")
     rows, room = [], REPLY_BYTES * 3 // 4
     for host in hosts:
-        rows.append(_describe(host, service.connected(host), service.language(host), mention(service.summary(host))))
+        rows.append(_describe(service, host))
         if (room := room - len(rows[-1])) < 0 and len(rows) < len(hosts):
             rows.append(note(f"{len(hosts) - len(rows)} more hosts; narrow the list with host, as web* or tag:prod"))
             break
@@ -62,13 +63,15 @@ def _listing(service: Service, caller: Caller, selector: str | None) -> str:
     return "\n".join(rows)
 
 
-def _describe(host: Host, connected: bool, language: str, summary: str) -> str:
+def _describe(service: Service, host: Host) -> str:
+    remote = service.fleet.used(host)
+    login = remote.runner.known_login if remote else None
     facts = [
         f"{host.name}: {host.username}@{host.endpoint}",
-        "connected" if connected else "",
+        "connected" if remote and remote.link.connected else "",
         host.description,
-        language,
-        summary,
+        login.value if login and login.powershell else "",
+        mention(masked(remote.summary, service.redactor.text) if remote else None),
         _TRANSPORTS.get(host.transport, ""),
         f"tags: {', '.join(host.tags)}" if host.tags else "",
         f"cwd: {host.cwd}" if host.cwd else "",
