@@ -19,7 +19,7 @@ def applets(tmp_path_factory):
 
 
 @pytest.fixture
-def make_host(request, make_sshd):
+def make_host(request, make_sshd, tmp_path_factory):
     def make(kind):
         if kind == "embedded":
             return request.getfixturevalue(kind)
@@ -27,6 +27,11 @@ def make_host(request, make_sshd):
         if kind == "busybox":
             with (server.home / ".bashrc").open("a") as rc:
                 rc.write(f"PATH={request.getfixturevalue('applets')}\n")
+        if kind == "bash":  # as sh, like on Red Hat and macOS
+            folder = tmp_path_factory.mktemp("bash")
+            (folder / "sh").symlink_to(need("bash"))
+            with (server.home / ".bashrc").open("a") as rc:
+                rc.write(f"PATH={folder}:$PATH\n")
         server.kind = kind
         return server
 

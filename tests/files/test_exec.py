@@ -10,7 +10,7 @@ from longline.files import exec_writing, remote
 from tests.rig import connect
 
 
-@pytest.fixture(params=["exec", "busybox"])
+@pytest.fixture(params=["exec", "busybox", "bash"])
 def host(request, make_host):
     return make_host(request.param)
 

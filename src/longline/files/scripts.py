@@ -147,7 +147,7 @@ inside=1 target=$held
 take() {{ if head -c 1 </dev/null 2>/dev/null; then head -c $size; else dd bs=1 count=$size; fi; }}
 set -C; {{ [ $size = 0 ] || take; }} >"$draft" || exit 1; set +C
 [ $(wc -c <"$draft") -eq $size ] || exit 1
-if [ -n "$flush" ] && ! said=$(dd if=/dev/null conv=fsync 2>&1 1<>"$draft"); then
+if [ -n "$flush" ] && ! said=$(dd if=/dev/null conv=notrunc,fsync 2>&1 >>"$draft"); then
   case $said in *conv*|*Usage*) ;; *) echo "$said" >&2; exit 1; esac
 fi
 [ -z "$owner" ] || chown "$owner" "$draft" 2>/dev/null || echo foreign
