@@ -37,8 +37,8 @@ def approve(id_: str | None, listing: bool, deny: str | None) -> None:
                 "Ask the user to run this command in a terminal of their own. --list and --deny work anywhere.",
             )
         for pending in waiting:
-            _show(pending)
-            if not listing and (approved := _ask(pending)) is not None:
+            show_request(pending)
+            if not listing and (approved := ask_about(pending)) is not None:
                 try:
                     _decide(records, pending, approved)
                 except IdNotFound as error:
@@ -48,7 +48,7 @@ def approve(id_: str | None, listing: bool, deny: str | None) -> None:
             click.echo()
 
 
-def _show(pending: Pending) -> None:
+def show_request(pending: Pending) -> None:
     request = pending.request
     click.secho(f"{pending.id}, expires in {duration(max(pending.expires - time.time(), 0))}", bold=True)
     click.echo(f"  from:   {visible(request.client[:100]) or 'an unnamed client'} ({visible(request.caller)})")
@@ -63,7 +63,7 @@ def _show(pending: Pending) -> None:
         click.secho(f"  The request takes {len(lines)} lines. Scroll up and read it from its start.", bold=True)
 
 
-def _ask(pending: Pending) -> bool | None:
+def ask_about(pending: Pending) -> bool | None:
     hosts = pending.request.hosts
     where = visible(hosts[0]) if len(hosts) == 1 else f"{len(hosts)} hosts"
     _drop_typed_ahead()

@@ -14,6 +14,7 @@ from longline.core.text import printable
 SUBCOMMANDS = {
     "serve": "Speak MCP on stdin and stdout (the default).",
     "check": "Connect to each host and say how it went.",
+    "exec": "Run a command on one host or many.",
     "trust": "Accept the new key of a rebuilt host.",
     "approve": "Decide on the requests that wait for a person.",
     "audit": "Show what was asked, decided and done.",
@@ -74,7 +75,19 @@ def _is_mistyped_command(args: list[str]) -> bool:
     return bool(closest(args[0], SUBCOMMANDS) or args[0] in ("help", "version"))
 
 
+def _allow_many_files() -> None:
+    """Each connected host holds a descriptor, and the usual soft limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = 10_240 if sys.platform == "darwin" else 65_536  # macOS refuses more, whatever the hard limit says
+        if 0 <= soft < most:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most if hard < 0 else min(most, hard), hard))
+
+
 def main() -> None:
+    _allow_many_files()
     try:
         longline(_with_subcommand(sys.argv[1:]), prog_name="longline")
     except LonglineError as error:

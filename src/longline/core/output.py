@@ -111,6 +111,8 @@ class Output:
         self.notes: list[str] = []
         """What Longline has to say about the run, apart from what the command printed."""
         self.changed = asyncio.Event()
+        self.tap: Callable[[bytes, bool], None] | None = None
+        """Is given all of the filtered output as it comes, and whether it is stderr."""
         self._filters, self._keep = filters, keep
         self._spool = SpooledTemporaryFile(4 * REPLY_BYTES, buffering=0, dir=folder)  # noqa: SIM115
         self._overflow = bytearray()
@@ -149,6 +151,8 @@ class Output:
         self.changed.set()
         if not data or self._spool.closed:
             return
+        if self.tap:
+            self.tap(data, stream is self._streams[True])
         stream.add(data)
         written = 0
         if self.spooled == self.size < self._max_bytes:

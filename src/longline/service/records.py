@@ -10,7 +10,7 @@ from longline.store.approvals import Pending
 from longline.store.audit import Entry, Query, Record
 from longline.store.database import Store
 
-__all__ = ["Pending", "Query", "Record", "Records"]
+__all__ = ["Pending", "Query", "Record", "Records", "user_at_terminal"]
 
 POLL_S = 0.2
 _MAX_WATCHED = 2000
@@ -59,10 +59,10 @@ class Records:
 
     def decide(self, pending: Pending, approved: bool) -> None:
         """The decision and its audit rows are stored together, or neither is."""
-        request, user = pending.request, _user()
+        request, user = pending.request, user_at_terminal()
         decision = "approved" if approved else "denied"
         entries = [
-            Entry(f"terminal ({user})", request.caller, host, request.tool, request.shown, "", pending.id, decision)
+            Entry(user, request.caller, host, request.tool, request.shown, "", pending.id, decision)
             for host in request.hosts
         ]
         with self._store.together():
@@ -72,11 +72,12 @@ class Records:
                 self._store.audit.conclude(row, "decided", None, 0)
 
 
-def _user() -> str:
+def user_at_terminal() -> str:
+    """How the audit names the person."""
     try:
-        return getpass.getuser()
+        return f"terminal ({getpass.getuser()})"
     except (OSError, KeyError):  # a container's user may have no name
-        return "unknown user"
+        return "terminal (unknown user)"
 
 
 def _not_waiting(id_: str) -> IdNotFound:

@@ -1,22 +1,20 @@
 """The reply for a run on several hosts: equal answers said once, and the odd ones first."""
 
-import hashlib
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from longline.core.output import REPLY_BYTES, excerpt
 from longline.core.results import Exit
 from longline.core.text import duration
+from longline.service.folding import fold, outcome, remarks, tally
 from longline.service.runs import Part, Run
-from longline.tools.render import lines, note, outcome, render, render_excerpt, render_output
+from longline.tools.render import lines, note, render, render_excerpt, render_output
 
 MIN_SHARE_BYTES = 400
 MAX_NAMES_CHARS = 1200
-MAX_COMPARED_BYTES = 1 << 20
 
 
 def render_folded(run: Run, parts: Sequence[Part], budget: int = REPLY_BYTES) -> str:
-    groups = fold(parts)
+    groups = fold(parts, _words)
     usual = [groups.pop()] if len(groups[-1]) > 1 or len(groups) == 1 else []
     share = max(MIN_SHARE_BYTES, (budget - MAX_NAMES_CHARS) // (len(groups) + len(usual)))
     last = [_section(run, group, max(share, budget // 8)) for group in usual]
@@ -32,8 +30,7 @@ def render_folded(run: Run, parts: Sequence[Part], budget: int = REPLY_BYTES) ->
         sections.append(section)
     working = not all(part.done for part in parts)
     run.mentioned |= working or any(isinstance(part.result, Exit) and part.result.lingers for part in parts)
-    counts = ", ".join(f"{count} {word}" for word, count in Counter(map(outcome, parts)).most_common())
-    heading = f"{'running on ' * working}{len(parts)} hosts: {counts} ({duration(run.seconds)})"
+    heading = f"{'running on ' * working}{tally(parts)} ({duration(run.seconds)})"
     return lines(
         heading + f" {run.id}" * run.mentioned,
         *sections,
@@ -42,30 +39,9 @@ def render_folded(run: Run, parts: Sequence[Part], budget: int = REPLY_BYTES) ->
     )
 
 
-def fold(parts: Sequence[Part]) -> list[list[Part]]:
-    """Hosts with equal answers together: the smallest groups first, and among those the failures."""
-    groups: dict[Hashable, list[Part]] = {}
-    for part in parts:
-        groups.setdefault((outcome(part), _words(part), _fingerprint(part)), []).append(part)
-    return sorted(groups.values(), key=lambda group: (len(group), group[0].succeeded))
-
-
-def _fingerprint(part: Part) -> Hashable:
-    output = part.output
-    if output.size > MAX_COMPARED_BYTES:
-        return part.host
-    middle = hashlib.sha256(output.read(0, output.size)[1]).digest() if output.size > REPLY_BYTES // 4 else None
-    return output.excerpts(), middle
-
-
 def _words(part: Part) -> str:
-    """All that is said of a host besides its output, without the name that would set it apart."""
-    remarks = list(part.output.notes)
-    if part.error:
-        text = lines(f"{part.error.message} {part.error.suggestion}".strip(), part.error.output)
-        remarks.append(text.replace(f" ({part.job.host.endpoint})", "").replace(f" {part.host}", " the host"))
     result = render(part.result) if part.done and not part.error and not isinstance(part.result, Exit) else ""
-    return lines(result, *map(note, remarks))
+    return lines(result, *map(note, remarks(part)))
 
 
 def _section(run: Run, group: Sequence[Part], share: int) -> str:

@@ -3,10 +3,11 @@
 import json
 from functools import singledispatch
 
-from longline.core.errors import LonglineError, NotRun
+from longline.core.errors import LonglineError
 from longline.core.output import Excerpt
 from longline.core.results import Exit
 from longline.core.text import duration, size
+from longline.service.folding import outcome
 from longline.service.runs import Part, Run
 
 
@@ -29,16 +30,6 @@ def render_error(error: LonglineError) -> str:
     fields = {"code": error.code, "message": error.message, "retriable": error.retriable}
     fields |= {"suggestion": error.suggestion} | ({"output": error.output} if error.output else {})
     return json.dumps(fields, ensure_ascii=False)
-
-
-def outcome(part: Part) -> str:
-    if not part.done:
-        return "waiting" if not part.begun else "running" if part.job.remote.link.connected else "connecting"
-    if part.error:
-        return "not run" if isinstance(part.error, NotRun) else f"failed {part.error.code}"
-    if not isinstance(part.result, Exit) or (part.result.code is None and not part.result.signal):
-        return "done"
-    return f"signal {part.result.signal}" if part.result.signal else f"exit {part.result.code}"
 
 
 def status(run: Run, part: Part) -> str:
