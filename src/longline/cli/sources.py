@@ -13,6 +13,7 @@ from longline.config.sources import Sources
 _OPTIONS = (
     ("--ssh", "ENTRY", "A host, as JSON or as name=web,host=...,user=... May be repeated."),
     ("--ssh-hosts", "PATTERNS", "Offer these hosts of ssh_config, as in 'web*,db1'."),
+    ("-i --inventory", "PATH", "Offer the hosts of this Ansible inventory, with its groups as tags."),
     ("--ssh-config-file", "PATH", "Read this in place of ~/.ssh/config."),
     ("-h --host", "HOST", "One host, named `default`: an address or an ssh_config alias."),
     ("-p --port", "PORT", "Its port."),

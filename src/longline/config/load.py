@@ -48,6 +48,10 @@ def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
         *_flag_entries(flags, code, ssh_config),
         *variables.host_entries(env, warnings),
     ]
+    if "--inventory" in flags:
+        from longline.config.inventory import read_inventory
+
+        others += read_inventory(flags["--inventory"], inputs, warnings)
     unnamed = [Path.cwd() / MULTI_FILE] * multi + [config_folder() / DEFAULT_FILE] * (not others)
     path = _named_file(sources, env) or _first_present(unnamed, inputs)
     entries, top = _read_file(path, code, inputs) if path else ([], {})
