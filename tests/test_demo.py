@@ -24,7 +24,9 @@ def test_the_tour_shows_real_replies_and_leaves_nothing(temporary, scratch_home)
     assert (tour.returncode, tour.stderr) == (0, ""), tour.stdout
     for shown in ("--- stderr ---", "12345 500 POST", "running (", "COMMAND_TIMEOUT", "HOST_KEY_CHANGED"):
         assert shown in tour.stdout
-    assert len(tour.stdout.splitlines()) < 100
+    for shown in ("2 hosts (web1,web2)", "ssh_session", "COMMAND_REFUSED"):
+        assert shown in tour.stdout
+    assert len(tour.stdout.splitlines()) < 110
     assert [*temporary.iterdir(), *scratch_home.iterdir(), *Path.cwd().iterdir()] == []
     assert not Path(os.environ["LONGLINE_HOME"]).exists()
 

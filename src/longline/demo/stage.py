@@ -24,15 +24,22 @@ class Stage:
 
 
 @contextmanager
-def open_stage(**settings: object) -> Iterator[Stage]:
-    """Everything lives in one temporary folder, Longline's state included. `settings` are top-level YAML keys."""
-    with tempfile.TemporaryDirectory(prefix="longline-demo-") as name:
-        folder = Path(name).resolve()
+def open_stage(webs: int = 0, **settings: object) -> Iterator[Stage]:
+    """Everything lives in one temporary folder, Longline's state included.
+
+    `webs` is how many more names the host goes by, each with a folder of its own. `settings` are top-level YAML keys.
+    """
+    with tempfile.TemporaryDirectory(prefix="longline-demo-") as temporary:
+        folder = Path(temporary).resolve()
         local = folder / "local"
         local.mkdir()
         with EmbeddedHost(folder / "host") as host, _longline_home(folder / "longline"):
             _furnish(host.home)
             servers = {"demo": host.entry(description=DESCRIPTION)}
+            for name in (f"web{number + 1}" for number in range(webs)):
+                (host.home / name).mkdir()
+                (host.home / name / "shop.conf").write_text(f"db_pool = {2 if name == 'web3' else 20}\n")
+                servers[name] = host.entry(cwd=f"~/{name}", tags=["web"])
             file = folder / "servers.yaml"
             file.write_text(yaml.safe_dump({"servers": servers, "local_paths": [str(local)], **settings}))
             yield Stage(host, load_config(Sources(config_file=file)), local)

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import chdir
+from functools import partial
 
 from mcp import Client
 from mcp.types import TextContent
@@ -13,7 +14,7 @@ from longline.core.errors import LonglineError
 from longline.demo.stage import Stage, open_stage
 from longline.server.app import open_server
 
-_EDGE_LINES = 3
+_EDGE_LINES = 2
 
 
 class TourFailed(LonglineError):
@@ -21,9 +22,9 @@ class TourFailed(LonglineError):
 
 
 async def run_tour(console: Console) -> None:
-    with open_stage(reply_after=1) as stage, chdir(stage.local):
+    with open_stage(webs=3, reply_after=1) as stage, chdir(stage.local):
         console.print(Text("Longline: a tour", "bold"))
-        console.print("An MCP client calls the real server, which logs in to a throwaway SSH host on this machine.")
+        console.print("An MCP client calls the real server, against a throwaway host on this machine.")
         failure = None
         async with open_server(stage.config) as server, Client(server) as client:
             try:
@@ -32,39 +33,46 @@ async def run_tour(console: Console) -> None:
                 failure = error  # raised out here, where the client's task group can't wrap it
         if failure:
             raise failure
-    console.print("\nTo try this host from your own MCP client, give it the command: longline demo --serve")
+    console.print("\nTo try it from your own MCP client, use the command: longline demo --serve")
 
 
 async def _walk(guide: "_Guide", stage: Stage) -> None:
+    on_demo = partial(guide.call, host="demo")
     guide.say("The agent knows hosts by name. It never sees a credential.")
     await guide.call("ssh_hosts", expect="demo")
 
-    guide.say("A command returns its true exit status, with stdout and stderr apart.")
-    await guide.call("ssh_exec", expect="--- stderr ---", command="ls shop/shop.conf shop/missing")
+    guide.say("One call reaches many hosts. Equal answers fold; the odd one comes first.")
+    await guide.call("ssh_inspect", expect="== web3: exit 0", host="tag:web", command="grep db_pool shop.conf")
 
-    guide.say("Long output comes back as its head and tail. The rest can be paged or searched.")
-    reply = await guide.call("ssh_exec", expect="run-", command="cat shop/access.log")
-    await guide.call("ssh_output", expect="db_pool = 2", run=_run_id(reply), grep=" 500 ")
+    guide.say("A session keeps its state. Replies have the true exit code, and stderr apart.")
+    session = _id("ses", await on_demo("ssh_session", expect="ses-"))
+    await guide.call("ssh_exec", session=session, command="cd shop; CONF=shop.conf")
+    await guide.call("ssh_exec", expect="--- stderr ---", session=session, command="ls $CONF missing")
+
+    guide.say("The guard reads each command as shell, and stops a mistake unsent.")
+    await on_demo("ssh_inspect", fails="COMMAND_REFUSED", command="sort notes > notes")
+
+    guide.say("Long output comes as its head and tail. The rest can be paged or searched.")
+    reply = await on_demo("ssh_exec", expect="run-", command="cat shop/access.log")
+    await guide.call("ssh_output", expect="db_pool = 2", run=_id("run", reply), grep=" 500 ")
 
     guide.say("Files are replaced atomically, so none is ever half written.")
-    await guide.call("ssh_write_file", path="shop/shop.conf", content="workers = 4\ndb_pool = 20\n")
-    await guide.call("ssh_read_file", expect="db_pool = 20", path="shop/shop.conf")
+    await on_demo("ssh_write_file", path="shop/shop.conf", content="db_pool = 20\n")
 
-    guide.say("Slow is not failed: the call answers early (here after 1 s, normally 45 s) and the work goes on.")
-    reply = await guide.call("ssh_exec", expect="running", command="echo migrating; sleep 1.3; echo done")
-    await guide.call("ssh_output", expect="done", run=_run_id(reply), wait=10)
+    guide.say("Slow is not failed: after 45 s (here 1 s) a call answers, and work goes on.")
+    reply = await on_demo("ssh_exec", expect="running", command="echo migrating; sleep 1.3; echo done")
+    await guide.call("ssh_output", expect="done", run=_id("run", reply), wait=10)
 
     guide.say("A timeout ends the command and its children, and keeps the output so far.")
-    await guide.call("ssh_exec", fails="COMMAND_TIMEOUT", command="echo waiting; sleep 600", timeout=0.3)
+    await on_demo("ssh_exec", fails="COMMAND_TIMEOUT", command="echo waiting; sleep 600", timeout=0.3)
 
     guide.say("Transfers use only the local folders that you allow, and never touch a key.")
-    await guide.call("ssh_download", remote_path="shop/access.log", local_path="access.log")
-    await guide.call("ssh_upload", fails="LOCAL_PATH_NOT_ALLOWED", local_path="../host/client_key", remote_path="key")
+    await on_demo("ssh_upload", fails="LOCAL_PATH_NOT_ALLOWED", local_path="../host/client_key", remote_path="key")
 
-    guide.say("Now the host comes back with another key. Longline refuses it before sending any credential.")
+    guide.say("The host comes back with another key, and is sent no credential.")
     await guide.call("ssh_close", id="demo")
     stage.host.rekey()
-    await guide.call("ssh_exec", fails="HOST_KEY_CHANGED", command="uptime")
+    await on_demo("ssh_exec", fails="HOST_KEY_CHANGED", command="uptime")
 
 
 class _Guide:
@@ -94,8 +102,8 @@ class _Guide:
             self._console.print(" " * indent, line, sep="")
 
 
-def _run_id(reply: str) -> str:
-    return str(re.findall(r"run-\w+", reply)[0])
+def _id(kind: str, reply: str) -> str:
+    return str(re.findall(rf"{kind}-\w+", reply)[0])
 
 
 def _describe_error(reply: str) -> str:
