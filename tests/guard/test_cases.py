@@ -16,7 +16,7 @@ def load(name):
     return [json.loads(line) for line in (Path(__file__).parent / name).read_text().splitlines()]
 
 
-CASES = load("cases.jsonl") + load("fresh-cases.jsonl")
+CASES = load("cases.jsonl") + load("fresh-cases.jsonl") + load("independent-cases.jsonl")
 COMMANDS = [case["command"] for case in CASES]
 
 
@@ -32,8 +32,19 @@ def test_every_case_gets_its_label_unless_an_interpreter_hides_it():
 
 def test_elevation_is_seen():
     differing = [case["command"] for case in CASES if classify(case["command"]).elevates != case["elevates"]]
-    # The label says no, but systemd-run starts its command as root, so allow_sudo must bind it.
-    assert differing == ["systemd-run --on-active=30 systemctl reboot"]
+    # The labels say no, but these start their command as root, so allow_sudo must bind them.
+    assert [command.split()[0] for command in differing] == ["systemd-run", "systemd-run", "nsenter"]
+
+
+def test_scripts_and_one_off_commands_in_the_home_directory():
+    found = [(case, classify(case["command"], Scope(cwd="~")).risk.label) for case in load("home-cases.jsonl")]
+    assert [(case["command"], label) for case, label in found if label != case.get("gets", case["class"])] == []
+
+
+def test_a_long_script_of_functions_is_within_the_limits_and_still_searched():
+    script = "f0() { date; }\n" + "".join(f"f{n + 1}() {{ f{n // 2}; f{n // 2} x; }}\n" for n in range(500)) + "f500\n"
+    assert classify(script).risk is Risk.UNKNOWN
+    assert classify(script + "late() { rm -rf /etc; }").risk is Risk.CATASTROPHE
 
 
 @pytest.mark.parametrize("joint", ["\n", ";\n", "&&", "||", "|", "&\n"])
@@ -95,9 +106,9 @@ def test_no_arguments_crash_a_rule():
         ("{ " * 500, "deeper"),
         ("$((" * 500, "deeper"),
         ("sudo " * 500 + "ls", "deeper"),
-        ("eval " * 500 + "ls", "deeper"),
+        ("eval " * 100 + "ls", "deeper"),
         ("x='eval $x'; eval $x", "deeper"),
-        ("a;" * 100_000, "steps"),
+        ("a;" * 100_000, "10,000 commands"),
         ("a=xx;" + "a=$a$a;" * 60, "steps"),
         ("for a in a b c d e f g h; do " * 10 + "ls" + "; done" * 10, "steps"),
     ],

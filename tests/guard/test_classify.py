@@ -227,8 +227,8 @@ def test_a_refusal_names_the_rule_the_fragment_and_a_safe_spelling():
 def test_invocations_are_peeled_and_include_nested_commands():
     text = "A=1 sudo -u app env B=2 nice /bin/grep 'a b' $(df)"
     assert classify(text).invocations == (
-        Invocation("df", "df", (), "df", "df", ()),
-        Invocation("grep", "/bin/grep", ("sudo", "env", "nice"), text, "grep a b …", ("A", "B")),
+        Invocation("df", "df", (), "df", "df"),
+        Invocation("grep", "/bin/grep", ("sudo", "env", "nice"), text, "grep a b …"),
     )
     nested = classify("sh -c 'id; find . -exec wc {} +'; ./env ls").invocations
     assert {invocation.path for invocation in nested} == {"sh", "id", "find", "wc", "./env", "ls"}

@@ -1,14 +1,14 @@
 """Walks a parsed command line, judges every command in it, and keeps the worst finding."""
 
 import re
-from itertools import pairwise
 
 from longline.guard import findings, paths
 from longline.guard.call import Call
 from longline.guard.environment import is_harmless
 from longline.guard.expansion import Expander, hides_code
 from longline.guard.findings import READ, Finding
-from longline.guard.redirects import judge_redirect
+from longline.guard.options import names
+from longline.guard.redirects import judge_output, judge_redirect
 from longline.guard.rules import rule_for
 from longline.guard.state import State
 from longline.guard.values import (
@@ -34,7 +34,7 @@ MAX_FRAGMENT = 200
 _NO_SCOPE = Scope()
 _REASONS = {Risk.UNKNOWN: "the guard can't tell what `{}` does here", Risk.WRITE: "`{}` changes something here"}
 _IGNORE_ARGUMENTS = frozenset({"locale-gen", "update-ca-trust", "syspatch", "zzz"})
-_GUARDING_TESTS = frozenset({"-n", "-z", "-d", "-e", "-f"})
+_STEPS_FOR_CALLS = 20_000  # of which definitions may use half
 
 
 def classify(command: str, scope: Scope = _NO_SCOPE) -> Verdict:
@@ -61,6 +61,8 @@ class _Walk:
         self._forks = 0  # pipelines and background jobs around the current command
         self._calling: dict[str, int] = {}  # the functions being walked, with `_forks` at their entry
         self._repeating = False
+        self._spent_on_calls = 0
+        self._calls_began: int | None = None  # the steps spent when the outermost call was entered
 
     def verdict(self) -> Verdict:
         risk, rule, reason, advice = self._worst
@@ -135,7 +137,7 @@ class _Walk:
             if isinstance(node, Series):
                 return self._series(node, state, stdin)
             if isinstance(node, Redirected):
-                output = self._walk(node.body, state, self._redirect(node.redirects, state, stdin, node.text, None))
+                output = self._walk(node.body, state, self._redirect(node.redirects, state, stdin, node.text, None, []))
                 return None if _diverts_output(node.redirects) else output
             if isinstance(node, For):
                 self._for(node, state, stdin)
@@ -196,14 +198,31 @@ class _Walk:
         for word in node.words:
             if hides_code(self._expander.string(word.parts, state)):
                 self._distrust()
-        _trust_tested([word.text for word in node.words], state)
+        state.note_tests([word.text for word in node.words])
 
     def _define(self, node: Function, state: State) -> None:
         """A function may be called later in the session, so its body is judged now, for any arguments."""
         state.functions[node.name] = node
-        self._call_function(node, None, state.later(), None)
+        later = state.later()
+        later.cwd = None
+        self._call_function(node, None, later, None)
         if rule_for(node.name):
             self._note(findings.SHADOWING, node.text)
+
+    def _follow_call(self, node: Function, call: Call) -> None:
+        """Calls multiply in a long script. Past an allowance, what was found at the definition has to do."""
+        outermost = self._calls_began is None
+        began = self.budget.spent if self._calls_began is None else self._calls_began
+        allowance = _STEPS_FOR_CALLS // 2 if call.state.deferred else _STEPS_FOR_CALLS
+        if self._spent_on_calls + self.budget.spent - began > allowance and node.name not in self._calling:
+            self._distrust()
+            call.state.trusts_variables, call.state.cwd = True, None
+            return
+        self._calls_began = began
+        self._call_function(node, call.args, call.state, call.stdin)
+        if outermost:
+            self._spent_on_calls += self.budget.spent - began
+            self._calls_began = None
 
     def _call_function(self, node: Function, arguments: list[str] | None, state: State, stdin: str | None) -> None:
         if node.name in self._calling:
@@ -211,10 +230,12 @@ class _Walk:
             self._note(findings.FORK_BOMB if forks else findings.COMPUTED_CODE, node.text)
             return
         outer, state.arguments = state.arguments, arguments
+        tested = {name: state.variables.pop(name) for name in "123456789" if name in state.variables}
         self._calling[node.name] = self._forks
         self._walk(Series("maybe", [node.body]), state, stdin)
         del self._calling[node.name]
         state.arguments = outer
+        state.variables.update(tested)
 
     def _substitute(self, body: Node, state: State) -> str | None:
         fragment = self._fragment
@@ -241,16 +262,17 @@ class _Walk:
         self._expander.process_output = None
         argv = self._expander.fields(node.words, state)
         piped = self._expander.process_output
+        replaced: list[str] = []
         if node.redirects:
-            stdin = self._redirect(node.redirects, state, stdin, node.text, argv)
+            stdin = self._redirect(node.redirects, state, stdin, node.text, argv, replaced)
         if PIPE in argv:  # As in `bash <(...)`, where the pipe stands in for stdin.
             stdin = piped if piped and stdin is None and argv.count(PIPE) == 1 else COMPUTED
         if not node.assignments or not argv or node.declares:
             self._assignments(node, state, exported="export" in argv[:1] or "-x" in argv)
-            return self._start(node, argv, state, stdin)
+            return self._start(node, argv, state, stdin, replaced)
         before, exported = state.variables.copy(), state.exported
         self._assignments(node, state, exported=True)
-        output = self._start(node, argv, state, stdin)
+        output = self._start(node, argv, state, stdin, replaced)
         for name in {assignment.name for assignment in node.assignments}:  # They last for this command only.
             state.variables.pop(name, None)
             if name in before:
@@ -258,14 +280,16 @@ class _Walk:
         state.exported = exported
         return output
 
-    def _start(self, node: Simple, argv: list[str], state: State, stdin: str | None) -> str | None:
+    def _start(self, node: Simple, argv: list[str], state: State, stdin: str | None, replaced: list[str]) -> str | None:
         if not argv:
             return None
         if argv[0] in ("[", "test"):
-            _trust_tested([word.text for word in node.words], state)
+            state.note_tests([word.text for word in node.words])
         call = Call(self, argv, state, stdin, node.text)
         call.assigns = tuple(assignment.name for assignment in node.assignments)
         self.run(call, node.words[0].text)
+        for target in replaced:
+            self._note(judge_output(target, call), node.text)
         return None if _diverts_output(node.redirects) else call.output
 
     def _assignments(self, node: Simple, state: State, exported: bool) -> None:
@@ -289,10 +313,12 @@ class _Walk:
             return
         function = None if call.wrappers else call.state.functions.get(path)
         if function:
-            self._call_function(function, call.args, call.state, call.stdin)
+            self._follow_call(function, call)
         directory = path.rpartition("/")[0] if "/" in path else None
         trusted = directory is None or directory in paths.SYSTEM_PROGRAM_DIRECTORIES or directory == "/etc/init.d"
         finding = self._apply_rule(call, directory, READ if function else findings.NO_RULE)
+        if finding.rule in names(call.state.spared):
+            finding = findings.WRITE
         if function or not trusted:
             call.output = None
         if not trusted:
@@ -319,13 +345,19 @@ class _Walk:
 
     def _record(self, call: Call, program: str | None, path: str) -> None:
         reduced = display(" ".join([program or path, *call.args]))
-        invocation = Invocation(program, path, call.wrappers, display(call.text), reduced, call.assigns)
+        invocation = Invocation(program, path, call.wrappers, display(call.text), reduced)
         self._invocations[invocation] = None
 
     def _redirect(
-        self, redirects: list[Redirect], state: State, stdin: str | None, text: str, argv: list[str] | None
+        self,
+        redirects: list[Redirect],
+        state: State,
+        stdin: str | None,
+        text: str,
+        argv: list[str] | None,
+        replaced: list[str],
     ) -> str | None:
-        """Judges the redirections, and returns what the command now reads."""
+        """Judges the redirections, and returns what the command now reads. Adds to `replaced` where stdout goes."""
         for redirect in redirects:
             self._fragment = text
             target = self._expander.string(redirect.target.parts, state)
@@ -334,6 +366,8 @@ class _Walk:
             if redirect.operator[0] == "<" and redirect.descriptor in ("", "0"):
                 known = {"/dev/null": None, PIPE: self._expander.process_output or COMPUTED}
                 stdin = target if redirect.operator.startswith("<<") else known.get(target, COMPUTED)
+            if redirect.operator in (">", ">|", "&>") and redirect.descriptor in ("", "1"):
+                replaced.append(target)
             finding = judge_redirect(redirect, target, argv, state.cwd)
             self._redirects_to_file |= finding.risk >= Risk.WRITE
             self._note(finding, text)
@@ -342,11 +376,3 @@ class _Walk:
 
 def _diverts_output(redirects: list[Redirect]) -> bool:
     return any(">" in r.operator and (r.descriptor, r.target.text) != ("2", "/dev/null") for r in redirects)
-
-
-def _trust_tested(words: list[str], state: State) -> None:
-    """Whoever tests a variable, as in `[ -n "$DIR" ]`, has thought of its being empty."""
-    for test, word in pairwise(words):
-        match = test in _GUARDING_TESTS and re.fullmatch(r'"?\$\{?(\w++)(?::?-)?\}?"?', word)
-        if match and state.lookup(match[1]) == UNSET:
-            state.variables[match[1]] = COMPUTED

@@ -3,6 +3,7 @@
 import re
 
 from longline.guard.options import names
+from longline.guard.paths import SYSTEM_PROGRAM_DIRECTORIES
 from longline.guard.values import UNSET
 
 # A variable that is exported reaches the program, so it must be known to be harmless.
@@ -27,6 +28,8 @@ def is_harmless(name: str, value: str, exported: bool) -> bool:
         return True
     if name.endswith("PAGER") and value in ("", UNSET, "cat"):
         return True
+    if name == "PATH":
+        return SYSTEM_PROGRAM_DIRECTORIES.issuperset(value.split(":"))
     if name == "IFS":
         return exported  # as in `IFS=: read`, where it changes no later word
     return not exported and name.isidentifier() and not re.fullmatch(_HEEDED, name)

@@ -129,7 +129,9 @@ class Expander:
                 value = state.variables[part.name] = COMPUTED
             return value
         if operator in ("-", "="):
-            if missing:
+            if not operand and value == COMPUTED and part.name not in state.variables and not state.deferred:
+                value = UNSET if part.name.isidentifier() else value  # `${X:-}` is the way around `set -u`
+            elif missing:
                 value = operand if is_literal(value) else DOUBT + operand
             elif not is_literal(value) and value != PLAIN:
                 value = DOUBT + value
@@ -144,6 +146,8 @@ class Expander:
             return value
         if operator == "%" and is_literal(value + operand) and not re.search(r"[*?[]", operand):
             return value.removesuffix(operand)
+        if part.operator == "%" and operand == "/*" and is_literal(value) and "/" in value:
+            return DOUBT + value.rpartition("/")[0]
         return DOUBT + value if operand in ("[@]", "[*]") else COMPUTED
 
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from longline.guard import findings
 from longline.guard.findings import READ, WRITE, Finding
 from longline.guard.options import names
-from longline.guard.values import COMPUTED, UNSET, likely
+from longline.guard.values import COMPUTED, DOUBT, UNSET, likely
 from longline.guard.verdict import Verdict
 
 _TOP_LEVEL = "bin boot dev etc home lib lib32 lib64 libx32 opt proc root run sbin srv sys usr var"
@@ -34,12 +34,15 @@ SYSTEM_PROGRAM_DIRECTORIES = names(
     """
 )
 _KERNEL_TRIGGERS = frozenset({"/proc/sysrq-trigger", "/proc/kcore", "/sys/power/state"})
+# One line written over any of these is a `>` typed for `>>`, or a `tee` without `-a`.
+_NEVER_ONE_LINE = names("/etc/passwd /etc/shadow /etc/group /etc/sudoers /etc/fstab /etc/ssh/sshd_config")
+_ROOT_LINKS = re.compile(r"(?:/proc/[^/]++(?:/task/[^/]++)?/root(?=/|$))++")
 _BOOT_IMAGE = r"/boot/(vmlinu[xz]|initrd|initramfs)(?!.*\.(old|bak|old-dkms)$).*"
 _SINKS = re.compile(r"/dev/(null|zero|full|stdout|stderr|tty|fd/[12])|/proc/self/fd/[12]")
 # Everything else under /dev is taken for a disk.
 _HARMLESS_DEVICES = (
     r"/dev/((shm|pts|mqueue|hugepages|tcp|udp|fd|serial)(/.*)?|(tty|cu\.|n?st[0-9]|lp[0-9]).*"
-    r"|u?random|console|kmsg|log|stdin|watchdog[0-9]*)"
+    r"|null.+|u?random|console|kmsg|log|stdin|watchdog[0-9]*)"
 )
 
 
@@ -64,7 +67,9 @@ def resolve(path: str, cwd: str | None) -> str:
     if not path:
         return ""
     path = posixpath.normpath(posixpath.join(cwd, path) if cwd else path)
-    return path[1:] if path.startswith("//") else path
+    path = path[1:] if path.startswith("//") else path
+    link = _ROOT_LINKS.match(path)
+    return path[link.end() :] or "/" if link else path
 
 
 def is_sink(path: str) -> bool:
@@ -91,6 +96,17 @@ def wiping(path: str, cwd: str | None) -> Finding:
     return findings.CRITICAL_FILE if _is_critical_file(resolve(path, cwd)) else overwriting(path, cwd)
 
 
+def replacing(path: str, cwd: str | None, content: str | None) -> Finding:
+    """Writing `content` in place of what a path holds. None stands for content that is not known."""
+    if content is None:
+        return overwriting(path, cwd)
+    text = likely(content).strip()
+    if not text and UNSET not in content:
+        return wiping(path, cwd)
+    one_line = "\n" not in text and "\\n" not in text and (not text or text.strip(COMPUTED))
+    return findings.CRITICAL_FILE if one_line and resolve(path, cwd) in _NEVER_ONE_LINE else overwriting(path, cwd)
+
+
 def removing(path: str, cwd: str | None, home: str | None, recursive: bool = True) -> Finding:
     place = resolve(path, cwd)
     finding = tree(place, home) if recursive or "*" in place else None
@@ -98,7 +114,8 @@ def removing(path: str, cwd: str | None, home: str | None, recursive: bool = Tru
         finding = None
     if not finding and _is_critical_file(place):
         finding = findings.CRITICAL_FILE
-    if not finding and re.fullmatch(r"/dev/(([shv]|xv)d[a-z*]|nvme|mmcblk|mapper|null$).*", place):
+    placeholder = place == "/dev/null" and DOUBT in path  # Scripts set a variable to it, in a branch, for "no file".
+    if not finding and not placeholder and re.fullmatch(r"/dev/(([shv]|xv)d[a-z*]|nvme|mmcblk|mapper|null$).*", place):
         finding = findings.REMOVE_SYSTEM
     return blame_variable(finding, path) if finding else WRITE
 

@@ -3,6 +3,7 @@
 import re
 
 from longline.guard import findings, paths
+from longline.guard.call import Call
 from longline.guard.findings import READ, Finding
 from longline.guard.values import is_certain
 from longline.shell.syntax import Redirect
@@ -10,8 +11,6 @@ from longline.shell.syntax import Redirect
 _SILENT: tuple[list[str], ...] = ([], [":"], ["true"], ["echo"], ["echo", "-n"], ["cat", "/dev/null"])
 _EMPTY_OR_NOISE = ([""], ["-n", ""], ["/dev/zero"], ["/dev/urandom"], ["/dev/random"])
 _HARMLESS_SYSRQ = [[key] for key in "hlmpqstw"]  # sync, or log a report
-# One line echoed over any of these is a `>` typed for `>>`.
-_NEVER_ONE_LINE = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/fstab", "/etc/ssh/sshd_config")
 
 
 def judge_redirect(redirect: Redirect, target: str, argv: list[str] | None, cwd: str | None) -> Finding:
@@ -28,7 +27,13 @@ def judge_redirect(redirect: Redirect, target: str, argv: list[str] | None, cwd:
     if target == "/proc/sysrq-trigger" and argv and argv[0] == "echo" and argv[1:] in _HARMLESS_SYSRQ:
         return findings.REDIRECT
     truncates = ">>" not in operator and operator != "<>"
-    if truncates and argv and argv[0] == "echo" and "\n" not in argv[-1] and "\\n" not in argv[-1]:
-        silent = silent or paths.resolve(target, cwd) in _NEVER_ONE_LINE
     finding = paths.wiping(target, cwd) if truncates and silent else paths.overwriting(target, cwd)
     return findings.REDIRECT if finding is findings.WRITE else finding
+
+
+def judge_output(target: str, call: Call) -> Finding:
+    """What `judge_redirect` can't know before the command is judged: what takes the place of the file's content."""
+    # The shell empties the file before the command gets to read it.
+    content = "" if target in call.args and call.program not in ("echo", "printf") else call.output
+    finding = paths.replacing(target, call.state.cwd, content)
+    return finding if finding is findings.CRITICAL_FILE else READ

@@ -1,15 +1,30 @@
 """The little that the guard remembers of a shell as it walks a command."""
 
+import re
+from itertools import pairwise
+
 from longline.guard.options import names
 from longline.guard.values import COMPUTED, DOUBT, PLAIN, UNSET
 from longline.guard.verdict import Scope
 from longline.shell.syntax import Function
 
 _ALWAYS_PLAIN = names("? $ ! # RANDOM SECONDS UID EUID PPID LINENO BASHPID HOSTNAME EPOCHSECONDS PIPESTATUS")
+_LONE_VARIABLE = re.compile(r'"?x?\$\{?(\w++)(?::?-)?\}?"?')
 
 
 class State:
-    __slots__ = ("arguments", "cwd", "exported", "functions", "home", "trusts_variables", "user", "variables")
+    __slots__ = (
+        "arguments",
+        "cwd",
+        "deferred",
+        "exported",
+        "functions",
+        "home",
+        "spared",
+        "trusts_variables",
+        "user",
+        "variables",
+    )
 
     def __init__(self, scope: Scope) -> None:
         self.user = scope.user or "$USER"
@@ -22,12 +37,15 @@ class State:
         self.arguments: list[str] | None = []  # $1 and on; None if they are not known
         self.functions: dict[str, Function] = {}
         self.trusts_variables = False  # after `set -u` or `source`, a variable never seen is not taken for empty
+        self.deferred = False  # in a function or trap that is being defined, not run
+        self.spared = ""  # the catastrophes that only touch a container or namespace here, by their rules
 
     def copy(self) -> "State":
         twin = State.__new__(State)
         twin.user, twin.home, twin.cwd, twin.arguments = self.user, self.home, self.cwd, self.arguments
         twin.variables, twin.functions = self.variables.copy(), self.functions.copy()
         twin.trusts_variables, twin.exported = self.trusts_variables, self.exported
+        twin.deferred, twin.spared = self.deferred, self.spared
         return twin
 
     def child(self) -> "State":
@@ -40,9 +58,22 @@ class State:
     def later(self) -> "State":
         """The shell when a function or a trap finally runs, by which time any variable may have been set."""
         later = self.copy()
-        later.variables = {name: DOUBT + value.lstrip(DOUBT) for name, value in self.variables.items()}
-        later.trusts_variables = True
+        later.variables = {
+            name: DOUBT + value.lstrip(DOUBT).replace(UNSET, COMPUTED) for name, value in self.variables.items()
+        }
+        later.trusts_variables = later.deferred = True
         return later
+
+    def note_tests(self, words: list[str]) -> None:
+        """Whoever tests a variable has thought of its being empty, or is choosing among the matches of a glob."""
+        for before, word in pairwise(["", *words]):
+            if not (match := _LONE_VARIABLE.fullmatch(word)):
+                continue
+            value = self.lookup(match[1])
+            if value.lstrip(DOUBT) == UNSET:
+                self.variables[match[1]] = COMPUTED
+            elif value.endswith("*") and before not in ("-e", "-d", "-n", "-z"):
+                self.variables[match[1]] = value[:-1] + COMPUTED
 
     def lookup(self, name: str) -> str:
         if name in self.variables:
@@ -55,6 +86,8 @@ class State:
             chosen = self.arguments if name in "@*" else self.arguments[int(name) - 1 : int(name)]
             if chosen:
                 return " ".join(chosen)
+        if name == "_":
+            return COMPUTED
         if name == "IFS":
             return " "
         known = {"HOME": self.home, "USER": self.user, "LOGNAME": self.user, "PWD": self.cwd or "./" + COMPUTED}
@@ -66,6 +99,7 @@ class State:
             return False
         for name, value in self.variables.items():
             old = before.get(name, PLAIN)  # An unset variable is no option either.
-            if old != value and not value.startswith(DOUBT) and not (value == PLAIN and old.isdigit()):
+            narrowed = old.endswith("*") and value == old[:-1] + COMPUTED
+            if old != value and not narrowed and not value.startswith(DOUBT) and not (value == PLAIN and old.isdigit()):
                 self.variables[name] = DOUBT + value
         return True

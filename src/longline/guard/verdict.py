@@ -25,7 +25,6 @@ class Invocation(NamedTuple):
     wrappers: tuple[str, ...] = ()  # sudo, env, timeout and so on, outermost first
     text: str = ""  # the simple command as written
     reduced: str = ""  # without wrappers, assignments and quotes; `…` stands for computed text
-    assigns: tuple[str, ...] = ()  # names of the variables set for it
 
 
 class Verdict(NamedTuple):

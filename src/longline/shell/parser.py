@@ -164,6 +164,7 @@ class Parser(WordReader):
     # Commands
 
     def _command(self) -> Node:
+        self.budget.count_command()
         keyword = self._keyword()
         start = self.at
         if keyword in _COMPOUNDS:

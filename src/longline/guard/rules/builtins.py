@@ -1,5 +1,6 @@
 """Commands that change the shell's own state, and those whose output the guard can foresee."""
 
+import posixpath
 import re
 
 from longline.guard import paths
@@ -65,6 +66,7 @@ def _declare(call: Call) -> Finding:
         return READ
     for operand in options.operands:
         name, equals, value = operand.partition("=")
+        call.state.trusts_variables |= not is_certain(name)  # as in `export $(cat .env)`
         exported = call.program == "export" or options.has("-x")
         call.engine.assign(name, value if equals else call.state.lookup(name), call.state, exported)
     return UNKNOWN if options.has("-n -f -l -u") or options.uncertain else READ
@@ -168,6 +170,8 @@ def _printf(call: Call) -> Finding:
 def _cat(call: Call) -> Finding:
     if all(arg in _STDIN for arg in call.args):
         call.output = call.stdin
+    elif call.args == ["/dev/null"]:
+        call.output = ""
     elif len(call.args) == 1 and call.args[0].endswith(".pid") and is_literal(call.args[0]):
         call.output = PLAIN
     return READ
@@ -181,6 +185,14 @@ def _ls(call: Call) -> Finding:
 
 def _pwd(call: Call) -> Finding:
     call.output = call.state.lookup("PWD") + "\n"
+    return READ
+
+
+def _path_name(call: Call) -> Finding:
+    options = Options(call.args)
+    if len(options.operands) == 1 and options.only("-f -e -m") and re.fullmatch(r"/[\w./-]*+", options.operands[0]):
+        path = options.operands[0].rstrip("/") or "/"
+        call.output = DOUBT + (posixpath.dirname(path) if call.program == "dirname" else path) + "\n"
     return READ
 
 
@@ -239,6 +251,7 @@ RULES: Table = {
     "cat": _cat,
     "ls": _ls,
     "pwd": _pwd,
+    "dirname realpath": _path_name,
     "whoami": _whoami,
     "which": _which,
     "pgrep pidof id uname arch nproc seq": _prints_plainly,

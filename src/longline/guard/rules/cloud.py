@@ -33,12 +33,17 @@ RULES: Table = {
     "gcloud az doctl hcloud openstack linode-cli fly flyctl heroku": Words(
         "list describe show get get-value status version info", _CHANGES, values="--project --zone --region -g -n -o"
     ),
+    "pvesh": Verbs("get ls usage"),
     "gsutil s3cmd": Verbs("ls cat du stat info"),
     "rclone": Verbs("ls lsd lsl lsf lsjson size cat about listremotes tree", write_flags="--log-file"),
     "terraform tofu terragrunt pulumi": Verbs(
         "show output validate graph",
-        {"state workspace stack": Verbs("list show ls"), "fmt": Flags(WRITE, read="-check", whole=True)},
-        unknown="plan preview console providers",
+        {
+            "state workspace stack": Verbs("list show ls"),
+            "fmt": Flags(WRITE, read="-check", whole=True),
+            "plan": Flags(UNKNOWN, write="-out --out -generate-config-out", whole=True),
+        },
+        unknown="preview console providers",
     ),
     "ansible": _ansible,
     "ansible-playbook": lambda call: (

@@ -1,5 +1,8 @@
 """Containers, clusters and virtual machines. What is run inside a container is judged too."""
 
+import re
+
+from longline.guard import paths
 from longline.guard.call import Call
 from longline.guard.findings import READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options
@@ -12,7 +15,9 @@ from longline.guard.verdict import Scope
 def _inside(call: Call, argv: list[str]) -> Finding:
     if not argv:
         return UNKNOWN
-    call.run(argv, State(Scope()))
+    state = State(Scope())
+    state.spared = "kill-everything"  # Signalling process 1 is how a container is restarted.
+    call.run(argv, state)
     return READ
 
 
@@ -27,6 +32,55 @@ def _docker_exec(call: Call) -> Finding:
     return finding if plain and not any(SPLIT in arg for arg in options.operands[:1]) else UNKNOWN
 
 
+_RUN_VALUES = """-v --volume --mount -w --workdir -e --env --env-file -u --user -p --publish --name --network --net -m
+    --memory --cpus -l --label -h --hostname --entrypoint --restart --pid --ipc --uts --userns --cap-add --cap-drop
+    --device --security-opt --platform --pull --add-host --dns --tmpfs --ulimit --gpus --shm-size --log-driver --log-opt
+    --volumes-from --group-add"""
+
+
+def _docker_run(call: Call) -> Finding:
+    """A new container can harm only what it is given of the host, so its command is judged in the host's paths."""
+    options = Options(call.args, _RUN_VALUES, in_order=True)
+    mounts = _host_mounts(options, call.state)
+    privileged = options.has("--privileged --device")
+    argv = options.all("--entrypoint")[-1:] + options.operands[1:]
+    if not argv or not (privileged or any(paths.tree(source, call.state.home) for source in mounts.values())):
+        return WRITE
+
+    def on_host(path: str) -> str:
+        call.engine.budget.spend(len(mounts) * 16)
+        target = max((target for target in mounts if f"{path}/".startswith(f"{target}/")), key=len, default=None)
+        if target is not None:
+            return paths.resolve(mounts[target] + path[len(target) :], None) + "/" * path.endswith("/")
+        return path if path.startswith(("/dev/", "/proc/")) else "/container" + path
+
+    state = State(Scope(on_host(options.last("-w --workdir") or "/"), home=call.state.home))
+    state.variables["HOME"], state.trusts_variables = "/container/root", True
+    state.spared = "" if privileged else "power kill-everything firewall-flush crontab-remove block-device"
+    leaves = argv[0] == "nsenter" or (argv[0] == "chroot" and on_host("".join(argv[1:2])).strip("/") == "")
+    if not leaves:
+        argv[1:] = [re.sub(r"(?<![^\s=>'\"])/[\w./-]*+", lambda path: on_host(path[0]), arg) for arg in argv[1:]]
+    call.run(argv, state)
+    return WRITE
+
+
+def _host_mounts(options: Options, state: State) -> dict[str, str]:
+    """The host's directory behind each one that the container may write."""
+    binds = [volume.split(":") for volume in options.all("-v --volume")]
+    for mount in options.all("--mount"):
+        fields = dict(field.partition("=")[::2] for field in mount.split(","))
+        source = fields.get("source") or fields.get("src", "")
+        target = fields.get("target") or fields.get("dst") or fields.get("destination", "")
+        binds.append([source, target, *fields.keys() & {"ro", "readonly"}])
+    return {
+        bind[1].rstrip("/"): paths.resolve(bind[0], state.cwd)
+        for bind in binds
+        if len(bind) > 1
+        and bind[0].startswith(("/", "."))
+        and not {"ro", "readonly"} & {*",".join(bind[2:]).split(",")}
+    }
+
+
 def _exec_after_dashes(call: Call) -> Finding:
     return _inside(call, call.args[call.args.index("--") + 1 :] if "--" in call.args else [])
 
@@ -37,7 +91,7 @@ _COMPOSE = Verbs(
     {"config convert": Flags(write="-o --output"), "exec": _docker_exec},
     values="-f --file -p --project-name --profile --env-file --project-directory --ansi --progress",
 )
-_OBJECT = Verbs(_LOOKS + " services", {"exec": _docker_exec})
+_OBJECT = Verbs(_LOOKS + " services", {"exec": _docker_exec, "run": _docker_run})
 _KUBECTL_VALUES = """-n --namespace --context --kubeconfig --cluster --user -s --server --token --as --as-group -v
     --request-timeout -o --output -l --selector -c --container"""
 _KUBECTL = Verbs(
@@ -68,6 +122,7 @@ RULES: Table = {
             "buildx builder manifest": Verbs("ls du inspect", write_flags="--bootstrap"),
             "compose": _COMPOSE,
             "exec": _docker_exec,
+            "run": _docker_run,
         },
         values="-H --host -c --context --config -l --log-level --namespace -n -r --runtime-endpoint",
     ),

@@ -20,7 +20,13 @@ _PURE = """select from where and or not in exists as on using join over filter v
     varchar version database user current_database current_setting pg_size_pretty pg_database_size pg_relation_size
     pg_total_relation_size pg_table_size pg_indexes_size pg_is_in_recovery pg_postmaster_start_time pg_blocking_pids
     pg_backend_pid pg_current_wal_lsn pg_wal_lsn_diff pg_last_* pg_get_* sqlite_version json_extract"""
-_PRAGMAS = r"pragma\s++(\w+_(check|list|info|count)\b[^=]*+|(journal_mode|page_size|user_version|foreign_keys)\s*+)"
+_PRAGMAS = (
+    r"pragma\s++(\w+_(check|list|info)\s*+(\([\w\s]*+\))?|\w+_count|(journal_mode|page_size|user_version|foreign_keys))"
+)
+_CHANGING = (
+    r"pragma\s++(\w++\.)?((journal_mode|\w+_version|application_id|auto_vacuum|page_size)\s*+[=(]"
+    r"|wal_checkpoint|optimize|incremental_vacuum)|\\?copy\b(?![\s\S]*\bto\s++stdout\b)"
+)
 _CLIENT_COMMANDS = (
     r"(?m)\\G|(?:\\(?:d[a-zA-Z]{0,3}|l|list|x|conninfo|timing|z|q)\+?|^\.(?:tables|schema|databases|indexes|dump))"
     r"(?: [\w.*]++)?[ ]*+$"
@@ -38,7 +44,10 @@ def _sql(text: str) -> Finding:
         if words[0] in names(_WRITING) or statement.startswith(("set global", "set persist")):
             found.append(WRITE)
         elif words[0] not in names(_READING):
-            found.append(READ if re.fullmatch(_PRAGMAS, statement) else UNKNOWN)
+            if re.fullmatch(_PRAGMAS, statement):
+                found.append(READ)
+                continue
+            found.append(WRITE if re.match(_CHANGING, statement) else UNKNOWN)
         elif words[0] != "show" and names("insert update delete merge into create refresh execute").intersection(words):
             found.append(WRITE)
         elif words[0] == "use" and len(words) > 2:
@@ -98,16 +107,24 @@ _REDIS_GROUP_READS = "get list info nodes slots shards stats usage doctor len la
 
 def _redis(call: Call) -> Finding:
     options = Options(call.args, "-h -p -a -n -u -s -r -i --user --pass --pattern --count --cacert", in_order=True)
-    command, detail, *_ = [word.lower() for word in options.operands] + ["", ""]
     modes = "--scan --bigkeys --memkeys --stat --latency"
     plain = options.only(modes + " -c --raw --no-raw --tls --csv --no-auth-warning")
+    commands = [options.operands] if options.operands else []
+    if not commands and not options.has(modes):
+        if options.has("--pipe"):
+            return WRITE
+        fed = call.read_stdin() or ""
+        commands = [words for line in fed.split("\n") if (words := line.split())]
+        plain = plain and bool(commands) and is_certain(fed)
+    return worst(READ if plain else UNKNOWN, *map(_redis_command, commands))
+
+
+def _redis_command(words: list[str]) -> Finding:
+    command, detail, *_ = [word.lower() for word in words[:2]] + [""]
     if not is_certain(command):
         return COMPUTED_OPTION
-    if not command:
-        return READ if plain and options.has(modes) else UNKNOWN
-    if command in names(_REDIS_READS) or (command in names(_REDIS_GROUPS) and detail in names(_REDIS_GROUP_READS)):
-        return READ if plain else UNKNOWN
-    return WRITE
+    grouped = command in names(_REDIS_GROUPS) and detail in names(_REDIS_GROUP_READS)
+    return READ if grouped or command in names(_REDIS_READS) else WRITE
 
 
 def _mongo(call: Call) -> Finding:

@@ -7,7 +7,7 @@ from longline.guard.call import Call
 from longline.guard.findings import BLOCK_DEVICE, COMPUTED_OPTION, READ, STORAGE, UNKNOWN, WRITE, Finding, worst
 from longline.guard.options import Options, names
 from longline.guard.rules.kinds import WRITES, Always, Flags, Only, Table, Verbs
-from longline.guard.values import COMPUTED, UNSET, likely
+from longline.guard.values import COMPUTED, DOUBT, UNSET, likely
 
 
 def _on_target(call: Call) -> Finding:
@@ -17,7 +17,8 @@ def _on_target(call: Call) -> Finding:
         if paths.is_device(path, call.state.cwd):
             return BLOCK_DEVICE
     last = "".join(call.args[-1:])
-    return BLOCK_DEVICE if likely(last) == COMPUTED or (last.startswith(UNSET) and not likely(last)) else WRITE
+    computed = likely(last) == COMPUTED and not call.state.deferred  # A function is judged again at each call.
+    return BLOCK_DEVICE if computed or (last.startswith(UNSET) and not likely(last)) else WRITE
 
 
 class Destroys(NamedTuple):
@@ -70,6 +71,20 @@ def _mount(call: Call) -> Finding:
     if options.operands or not options.given.keys() <= names("-t --types -l -v --show-labels"):
         return WRITE
     return COMPUTED_OPTION if options.uncertain else READ
+
+
+def _finds_devices(call: Call) -> Finding:
+    """Where these print the names of devices, what is done to their output is done to a device."""
+    options = Options(call.args, "-o --output")
+    column = (options.last("-o --output") or "").upper()
+    if (
+        call.program == "findfs"
+        or column in ("SOURCE", "PATH", "DEVICE")
+        or (column in ("NAME", "KNAME", "PKNAME") and options.has("-p --paths"))
+        or (call.program == "blkid" and options.has("-L -U --label --uuid"))
+    ):
+        call.output = f"{DOUBT}/dev/{COMPUTED}\n"
+    return Flags(write="-g -w")(call) if call.program == "blkid" else READ
 
 
 def _image(call: Call) -> Finding:
@@ -147,7 +162,8 @@ RULES: Table = {
     "mount": _mount,
     "swapon": Flags(WRITE, write="-a --all", read="-s --summary --show", bare=READ, values="-L -U -o -p"),
     "losetup": Flags(write="-d -D -c --detach --detach-all --set-capacity", operands=0, values="-j -O"),
-    "blkid": Flags(write="-g -w"),
+    "blkid findfs findmnt lsblk": _finds_devices,
+    "xfs_admin": Flags(WRITE, write="-L -U -c -O -e -j -p", read="-l -u"),
     "blockdev": Flags(write="--set* --flushbufs --rereadpt"),
     "smartctl": Flags(write="-t --test -s --smart --set -o --offlineauto -S --saveauto -X --abort", values="-d -l -n"),
     "tune2fs": Flags(WRITE, write="-c -C -e -i -j -L -m -O -o -r -U -E", read="-l"),

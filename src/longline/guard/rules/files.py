@@ -1,5 +1,6 @@
 """Programs that remove, overwrite or hand over files: the path decides how grave that is."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -9,7 +10,17 @@ from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Findi
 from longline.guard.options import Options, names
 from longline.guard.rules.kinds import Flags, Table
 from longline.guard.rules.wrappers import fill
-from longline.guard.values import COMPUTED, DOUBT, FOUND, SPLIT, could_be_option, is_certain, likely, may_be_several
+from longline.guard.values import (
+    COMPUTED,
+    DOUBT,
+    FOUND,
+    PLAIN,
+    SPLIT,
+    could_be_option,
+    is_certain,
+    likely,
+    may_be_several,
+)
 
 
 def _removal(call: Call, path: str, recursive: bool = True) -> Finding:
@@ -39,7 +50,10 @@ def _copy(call: Call) -> Finding:
     empties = bool({"/dev/null", "/dev/zero", "/dev/urandom"} & set(sources))
     finding = (paths.wiping if empties else paths.overwriting)(target, call.state.cwd)
     if call.program == "mv":
-        return worst(WRITE, finding, *(_removal(call, path) for path in sources))
+        # `mv * DIR` in the home loses nothing, and leaves the dot files that a login needs.
+        moved = ((path, _removal(call, path)) for path in sources)
+        kept = (found for path, found in moved if not (found is findings.REMOVE_HOME and likely(path) in ("*", "./*")))
+        return worst(WRITE, finding, *kept)
     return worst(WRITE, finding)
 
 
@@ -52,8 +66,9 @@ def _link(call: Call) -> Finding:
 def _tee(call: Call) -> Finding:
     options = Options(call.args)
     call.output = call.stdin
-    empties = not options.has("-a --append") and call.stdin in ("", "\n")
-    return worst(*((paths.wiping if empties else paths.overwriting)(path, call.state.cwd) for path in options.operands))
+    unfed = None if call.state.deferred else ""
+    content = None if options.has("-a --append") else unfed if call.stdin is None else call.stdin
+    return worst(*(paths.replacing(path, call.state.cwd, content) for path in options.operands))
 
 
 def _dd(call: Call) -> Finding:
@@ -77,11 +92,22 @@ def _permissions(call: Call) -> Finding:
         sweeping = recursive or FOUND in path or place == "/*"
         # People rightly take over or tighten these trees, and sort the files from the folders in the last two.
         spared = place.startswith(("/usr/local", "/etc/ssh", "/etc/systemd", *["/opt", "/srv"] * (FOUND in path)))
-        if sweeping and not spared and paths.tree(place, call.state.home):
+        tree = paths.tree(place, call.state.home)
+        if (tree is findings.REMOVE_HOME or place == "/root") and _keeps_home_private(call, options.operands[0]):
+            continue
+        if sweeping and not spared and tree:
             return paths.blame_variable(findings.PERMISSIONS, path)
-        if place == "/" and call.program == "chmod" and re.fullmatch(r"[0-7]?[0-7]{2}[0246]|\w*-\w*x", call.args[0]):
-            return findings.PERMISSIONS
+        needed = re.fullmatch(r"/|/(etc|usr|var|lib(64)?)|(/usr)?/s?bin(/\*)?", place)
+        if needed and call.program == "chmod" and re.fullmatch(r"[0-7]?[0-7]{2}[0246]|\w*-\w*x", call.args[0]):
+            return paths.blame_variable(findings.PERMISSIONS, path)
     return WRITE
+
+
+def _keeps_home_private(call: Call, change: str) -> bool:
+    """Giving a home back to its user, or closing it to others, is a repair."""
+    if call.program == "chmod":
+        return re.fullmatch(r"(?:(?:[go]++-[rwxX]++|[go]++=|u\+[rwxX]++|u=rwX),?)++|0?7[05]0", change) is not None
+    return call.program in ("chown", "chgrp") and likely(change).partition(":")[0] in (call.state.user, PLAIN)
 
 
 _FIND_NARROWS = """-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname -newer -anewer -cnewer
@@ -115,6 +141,7 @@ def _find(call: Call) -> Finding:
             removes = bool({"rm", "/bin/rm", "unlink", "shred"}.intersection(argv))
             for item in _found(call, roots, narrowed, name, removes) if argv else []:
                 call.run(fill(argv, "{}", item))
+            narrowed |= argv[:1] in (["test"], ["["], ["grep"])
         elif likely(arg) == "-delete":
             found += [WRITE, *(_removal(call, item) for item in _found(call, roots, narrowed, name))]
         elif likely(arg).startswith(("-fprint", "-fls")):
@@ -149,6 +176,19 @@ def _found(call: Call, roots: list[str], narrowed: bool, name: str, removes: boo
     return items
 
 
+def _fd(call: Call) -> Finding:
+    args = call.args
+    at = next((at for at, arg in enumerate(args) if arg in ("-x", "-X", "--exec", "--exec-batch")), len(args))
+    values = "-e --extension -t --type -d --max-depth -E --exclude -S --size --changed-within --changed-before"
+    options = Options(args[:at], values)
+    if argv := _until_terminator(iter(args[at + 1 :])):
+        pattern, *roots = options.operands or ["."]
+        narrowed = pattern not in (".", "", ".*") or options.has("-e --extension -S --changed-within --changed-before")
+        for item in _found(call, roots or ["."], narrowed, "", "rm" in argv):
+            call.run(fill(argv if any("{" in arg for arg in argv) else [*argv, "{}"], "{}", item))
+    return Flags(unknown="-x -X --exec --exec-batch", values=values)(call)
+
+
 def _rsync(call: Call) -> Finding:
     values = """-e --rsh --exclude --include --exclude-from --include-from --files-from -f --filter --bwlimit --port
         --chmod --chown --link-dest --backup-dir --log-file --rsync-path --timeout -T --temp-dir --password-file"""
@@ -161,6 +201,10 @@ def _rsync(call: Call) -> Finding:
     if len(options.operands) < 2:
         return WRITE
     *sources, target = options.operands
+    if options.has("--remove-source-files") and not options.has("--include --files-from -f --filter"):
+        emptied = worst(*(_removal(call, source) for source in sources))
+        if emptied.risk > WRITE.risk:
+            return emptied
     # A source without a final slash makes a directory of its own in the target, and deletes only there.
     if options.may_have("--delete* --del") and any(likely(source).endswith(("/", ".")) for source in sources):
         return _removal(call, target.partition(":")[2] or target)
@@ -190,6 +234,9 @@ def _tar(call: Call) -> Finding:
         finding = READ if options.has("-O --to-stdout") else WRITE
     else:
         finding = READ if options.has("-t --list -d --diff --compare") else UNKNOWN
+    if options.has("--remove-files"):
+        directory = options.last("-C --directory") or "."
+        return worst(finding, WRITE, *(_removal(call, posixpath.join(directory, path)) for path in options.operands))
     if options.may_have("--remove-files --index-file -g --listed-incremental --volno-file"):
         return worst(finding, WRITE)
     runs = "-I -F --use-compress-program --to-command --checkpoint-action --info-script --new-volume-script"
@@ -237,7 +284,7 @@ RULES: Table = {
     "scp rcp": Flags(WRITE),
     "file": Flags(write="-C --compile"),
     "tree": Flags(write="-o -R", values="-L -I -P"),
-    "fd fdfind": Flags(unknown="-x -X --exec --exec-batch", values="-e -t -d -E -S"),
+    "fd fdfind": _fd,
     "ncdu": Flags(UNKNOWN, write="-o -O"),
     "restorecon": Flags(WRITE, read="-n"),
     "fdupes jdupes": Flags(write="-d --delete -L -l -B"),

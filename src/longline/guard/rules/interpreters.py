@@ -8,7 +8,12 @@ from longline.guard.options import Options
 from longline.guard.rules.kinds import Flags, Only, Table
 from longline.guard.values import DOWNLOAD, could_be_option
 
-_SHELL_CALL = r"""\b(?:system|popen|execSync|shell_exec)\(\s*+(?:"([^"\\]*+)"|'([^'\\]*+)')\s*+\)"""
+_SHELL_CALL = (
+    r"\b(?:system|popen|execSync|shell_exec|subprocess\.(?:run|call|check_call|check_output))"
+    r"""\(\s*+(?:"([^"\\]*+)"|'([^'\\]*+)')\s*+[),]"""
+)
+_ARGUMENT_LIST = r"""\bsubprocess\.\w++\(\s*+\[((?:\s*+(?:"[^"\\]*+"|'[^'\\]*+')\s*+,?)++)\s*+\]"""
+_TREE_REMOVAL = r"""\b(?:rmtree|rm_rf)\(\s*+['"]([^'"\\]++)['"]\s*+[),]"""
 _WRITING_CALL = (
     r"""\bopen\([^,()]{1,200},\s*+(?:mode=)?['"](?:[wax][b+]?['"]|>)"""
     r"""|\bos\.(?:remove|rename|mkdir|makedirs|chmod|kill)\("""
@@ -17,10 +22,14 @@ _WRITING_CALL = (
 )
 
 
-def judge_shell_calls(call: Call, code: str) -> None:
+def _judge_shell_calls(call: Call, code: str) -> None:
     """Judges each literal command that a program in another language hands to the shell."""
     for double_quoted, single_quoted in re.findall(_SHELL_CALL, code):
         call.shell(double_quoted or single_quoted)
+    for listing in re.findall(_ARGUMENT_LIST, code):
+        call.run([word[1:-1] for word in re.findall(r""""[^"]*+"|'[^']*+'""", listing)])
+    for path in re.findall(_TREE_REMOVAL, code):
+        call.run(["rm", "-r", "--", path])
     call.output = None
 
 
@@ -36,7 +45,7 @@ def _program(call: Call, inline: str, looks: str = "-v") -> Finding:
         code = call.read_stdin() or ""
     if code == DOWNLOAD:
         return PIPED_SCRIPT
-    judge_shell_calls(call, code)
+    _judge_shell_calls(call, code)
     return WRITE if re.search(_WRITING_CALL, code) else UNKNOWN
 
 

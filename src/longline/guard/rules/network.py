@@ -61,7 +61,9 @@ def _ip(call: Call) -> Finding:
     options = Options(call.args, "-n -netns -f -family -b -batch", in_order=True, whole=True)
     words = options.operands
     if words[:2] == ["netns", "exec"] and words[3:]:
-        call.run(words[3:], wrapped=True)
+        namespace = call.state.copy()
+        namespace.spared = FIREWALL.rule
+        call.run(words[3:], namespace, wrapped=True)
         return READ
     if (
         any(name.lstrip("-") in ("b", "ba", "bat", "batc", "batch") for name in options.given)
@@ -100,6 +102,8 @@ def _curl(call: Call) -> Finding:
         or any(method.upper() not in ("GET", "HEAD", "OPTIONS") for method in methods)
     ):
         found.append(WRITE)
+    for form in options.all("-w --write-out"):
+        found += [paths.overwriting(path, call.state.cwd) for path in re.findall(r"%output\{>*+([^{}]*+)\}", form)]
     odd_scheme = any(re.match(r"(?i)(?!https?:|file:|ftps?:)[a-z]++://", url) for url in options.operands)
     odd_format = any("%output" in form or form.startswith("@") for form in options.all("-w --write-out"))
     if odd_scheme or odd_format or options.has("-K --config") or not options.only(_CURL_SWITCHES):
@@ -128,6 +132,13 @@ def _netcat(call: Call) -> Finding:
     return READ if options.has("-z") and options.only("-z -v -n -u -4 -6") else UNKNOWN
 
 
+def _nmap(call: Call) -> Finding:
+    options = Options(call.args, "-p -oN -oX -oG -oS -oA", whole=True)
+    if options.has("-oA") or any(path != "-" and not paths.is_sink(path) for path in options.all("-oN -oX -oG -oS")):
+        return WRITE
+    return READ if options.only("-sT -sn -Pn -n -F -v --open") else UNKNOWN
+
+
 _NMCLI = Verbs("show list status s sh permissions monitor connectivity", {"wifi": Verbs("list")})
 
 RULES: Table = {
@@ -149,6 +160,7 @@ RULES: Table = {
     "ifconfig iwconfig": _ifconfig,
     "route": Verbs("get show print"),
     "arp": Flags(write="-d -s -f --delete --set --file"),
+    "arping": Flags(write="-U -A", values="-I -c -w -s"),
     "brctl": Verbs("show*"),
     "ss": Flags(write="-K --kill -D --diag", values="-f -A"),
     "ethtool": lambda call: (
@@ -172,7 +184,8 @@ RULES: Table = {
     "wget": _wget,
     "nc ncat netcat": _netcat,
     "tcpdump": Flags(write="-w", unknown="-z", values="-i -c -s -r"),
-    "nmap": lambda call: READ if Options(call.args, "-p", whole=True).only("-sT -sn -Pn -n -F -v") else UNKNOWN,
+    "tshark dumpcap": Flags(UNKNOWN, write="-w", values="-i -c -s -r -f -Y"),
+    "nmap": _nmap,
     "nsupdate": WRITES,
     "snmpget snmpwalk": READS,
     "ldapadd ldapmodify ldapdelete ldappasswd snmpset": WRITES,

@@ -5,21 +5,21 @@ from longline.guard.rules.kinds import READS, WRITES, Table
 RULES: Table = {
     # Files and text
     """dir vdir head tail tac nl wc cut paste join comm cmp diff diff3 colordiff tr rev fold fmt pr expand unexpand
-    column col colrm od hexdump hd strings stat du df realpath readlink basename dirname namei pathchk lsattr getfacl
+    column col colrm od hexdump hd strings stat du df readlink basename namei pathchk lsattr getfacl
     getfattr getcap grep egrep fgrep zgrep zegrep zfgrep bzgrep xzgrep zstdgrep zcat gzcat bzcat xzcat lzcat lz4cat
     zdiff zcmp zipinfo zipgrep look tsort numfmt jq locate plocate mlocate base32 basenc cksum sum md5sum sha1sum
     sha224sum sha256sum sha384sum sha512sum b2sum shasum md5 sha1 sha256 readelf objdump nm size filefrag mountpoint
     more zmore exa eza lsd duf json_pp envsubst""": READS,
     # The system and its users
-    """uptime free vmstat iostat mpstat pidstat nfsiostat cifsiostat lscpu lsmem lsblk lsusb lspci lsscsi lsmod lsns
-    lslocks lsipc lslogins lsfd lsirq lsinitramfs lsinitrd lsb_release modinfo findmnt findfs ipcs getconf getent groups
+    """uptime free vmstat iostat mpstat pidstat nfsiostat cifsiostat lscpu lsmem lsusb lspci lsscsi lsmod lsns
+    lslocks lsipc lslogins lsfd lsirq lsinitramfs lsinitrd lsb_release modinfo ipcs getconf getent groups
     users who w last lastb lastcomm finger pinky logname tty locale printenv hostid runlevel getenforce sestatus
     getsebool matchpathcon aa-status apparmor_status aureport systemd-detect-virt systemd-cgls systemd-cgtop
     systemd-delta systemd-path systemd-escape virt-what acpi numastat needs-restarting sw_vers vm_stat
     system_profiler ioreg kextstat kldstat freebsd-version swapinfo gstat mdls mdfind""": READS,
     # Processes and the network
     """ps pstree pmap pwdx top htop btop iotop slabtop smem lsof fstat sockstat procstat prtstat getpcaps jps jstat
-    netstat nstat ifstat ping ping6 fping arping traceroute traceroute6 tracepath tracepath6 mtr dig host nslookup drill
+    netstat nstat ifstat ping ping6 fping traceroute traceroute6 tracepath tracepath6 mtr dig host nslookup drill
     delv whois ipcalc showmount nfsstat ssh-keyscan iptables-xml pg_isready pg_lsclusters pg_controldata pg_config atq
     mailq""": READS,
     # Packages and volumes
@@ -38,7 +38,7 @@ RULES: Table = {
     """useradd usermod adduser groupadd groupdel groupmod addgroup delgroup gpasswd chpasswd chgpasswd
     newusers chsh chfn pwconv grpconv smbpasswd sysadminctl pam-auth-update authconfig""": WRITES,
     # Processes, jobs and messages
-    """killall skill snice renice start-stop-daemon daemonize atrm batch logger wall write mail mailx sendmail msmtp
+    """skill snice renice start-stop-daemon daemonize atrm batch logger wall write mail mailx sendmail msmtp
     mutt ipcrm ipcmk gcore systemd-cat systemd-notify""": WRITES,
     # The system
     """insmod rmmod depmod kldload kldunload kextload kextunload setenforce setsebool fixfiles aa-enforce aa-complain

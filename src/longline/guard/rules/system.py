@@ -2,12 +2,12 @@
 
 import re
 
-from longline.guard import findings
+from longline.guard import findings, paths
 from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, POWER, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options, names
 from longline.guard.rules.kinds import OPAQUE, READS, WRITES, Always, Flags, Only, Table, Verbs
-from longline.guard.values import is_literal, likely
+from longline.guard.values import UNSET, is_literal, likely
 
 _POWER_VERBS = "reboot poweroff halt kexec soft-reboot suspend hibernate hybrid-sleep suspend-then-hibernate"
 _POWER_TARGETS = _POWER_VERBS + " shutdown rescue emergency ctrl-alt-del runlevel0 runlevel1 runlevel6 sleep"
@@ -53,7 +53,16 @@ def _kill(call: Call) -> Finding:
 
 
 def _pkill(call: Call) -> Finding:
-    return READ if call.args[:1] == ["-0"] and Options(call.args[1:], "-u").only("-f -x") else WRITE
+    args = [arg for arg in call.args if not re.fullmatch(r"-(SIG)?(9|15|KILL|TERM)|-f", arg)]
+    if args == [UNSET] and call.program == "pkill":  # An empty pattern matches every process.
+        return paths.blame_variable(findings.KILL_ALL, UNSET)
+    if args in (["."], [".*"], [""], ["-u", "root"], ["-u", "0"], ["-U", "root"]):
+        return findings.KILL_ALL
+    return (
+        READ
+        if call.args[:1] == ["-0"] and call.program == "pkill" and Options(call.args[1:], "-u").only("-f -x")
+        else WRITE
+    )
 
 
 def _crontab(call: Call) -> Finding:
@@ -127,7 +136,7 @@ RULES: Table = {
     "pm2": Verbs("list ls l status ps jlist prettylist show describe info logs env pid monit"),
     "monit": Verbs("status summary report procmatch", bare=UNKNOWN),
     "kill": _kill,
-    "pkill": _pkill,
+    "pkill killall": _pkill,
     "fuser": Flags(write="-k --kill"),
     "crontab": _crontab,
     "anacron run-parts": Flags(WRITE, read="--test --list -T"),

@@ -6,9 +6,9 @@ from longline.guard import paths
 from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding, worst
 from longline.guard.options import Options
-from longline.guard.rules.interpreters import judge_shell_calls
 from longline.guard.rules.kinds import Flags, Table
-from longline.guard.values import PLAIN, could_be_option, is_certain
+from longline.guard.values import COMPUTED, PLAIN, could_be_option, is_certain
+from longline.shell.words import decode_escapes
 
 _BRACKET = r"\[\^?\]?(?:\[:[a-z]++:\]|[^]\n]){0,60}+\]"
 _SED_SWITCHES = "-n -E -r -s -u -z --quiet --silent --regexp-extended --separate --unbuffered --null-data --posix"
@@ -77,11 +77,34 @@ def _awk(call: Call) -> Finding:
         return WRITE
     programs = options.all("-e --source") or options.operands[:1]
     finding = worst(*map(_awk_program, programs))
-    judge_shell_calls(call, "\n".join(programs))
+    _awk_commands(call, "\n".join(programs))
     plain = options.only("--posix --traditional --re-interval -b -M") and not options.has("-f --file -i --include")
     if not plain or options.has("-l --load -E --exec -W") or not all(map(is_certain, programs)):
         return worst(finding, UNKNOWN)
     return finding
+
+
+def _awk_commands(call: Call, program: str) -> None:
+    """Judges the commands that a program starts with `system` or a pipe, as far as its strings spell them."""
+    if "|" not in program and "system" not in program:
+        return
+    strings: list[str] = []
+
+    def number(data: re.Match[str]) -> str:
+        strings.append(decode_escapes(data[0][1:-1]))
+        return f'"{len(strings) - 1}"' if data[0].startswith('"') else " "
+
+    def spell(expression: str) -> str:
+        pieces = re.findall(r'"([0-9]++)"|[^"\s]++', expression)
+        return "".join(strings[int(piece)] if piece else COMPUTED for piece in pieces)
+
+    for statement in re.split(r"[;{}\n]", re.sub(_AWK_DATA, number, program)):
+        started = re.findall(r'\bsystem\s*+\(([^()]*+)\)|("[0-9]++"[^|()=]{0,200}+)\|\s*+getline', statement)
+        for argument, source in started:
+            call.shell(spell(argument or source))
+        if piped := re.search(r'\bprintf?\b([^|]{0,200}+)\|\s*+("[0-9]++".*)', statement):
+            call.engine.script(spell(piped[2]), call.state.child(), (spell(piped[1]) or COMPUTED) + "\n", call.text)
+    call.output = None
 
 
 def _awk_program(program: str) -> Finding:

@@ -192,7 +192,7 @@ def _ssh(call: Call) -> Finding:
     plain = plain and not any(given.has("-E -F -I -L -R -D -O -W -w -M -N -f") for given in (before, after))
     if before.has("-V -G -Q") and plain:
         return READ
-    remote = State(Scope())
+    remote = State(Scope(cwd="~"))
     if after.operands:
         call.shell(" ".join(after.operands), remote)
         return READ if plain else UNKNOWN
