@@ -25,6 +25,8 @@ class Command:
     """Whether the text raises its own rights, so that stopping it may take sudo."""
     changes: bool = True
     """Whether it might change what a new shell starts with."""
+    needs_stop: bool = True
+    """False for a script of Longline's own that is best left to end by itself."""
 
 
 class Sink(Protocol):

@@ -3,22 +3,22 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 
 from longline.commands import stopping
-from longline.commands.command import MAX_CAPTURE_BYTES, NOT_STARTED, Buffer, Command, Sink
+from longline.commands.command import NOT_STARTED, Buffer, Command, Sink
 from longline.commands.process import Process, new_announcement
 from longline.commands.spares import Spares
 from longline.commands.sudo import Sudo
+from longline.commands.transport import Transport
 from longline.commands.wrapping import language, needs_sudo, wrap
 from longline.core.errors import ConnectionFailed, InvalidArgument, LonglineError, Unsupported
 from longline.core.results import Exit
 from longline.core.tasks import Tasks
 from longline.core.text import decode
 from longline.shell.logins import PROBE, Login, read_probe
-from longline.shell.posix import in_sh
 from longline.ssh.channel import Channel, Pty
 from longline.ssh.link import Link
 
@@ -26,18 +26,9 @@ MAX_LINGERING = 16
 MAX_TYPED_LINE_BYTES = 4095
 
 
-@dataclass(frozen=True)
-class Captured:
-    code: int | None
-    stdout: bytes
-    stderr: bytes
-
-
-class Runner:
+class Runner(Transport):
     def __init__(self, link: Link, on_secret: Callable[[], None] = lambda: None) -> None:
-        self.known_login: Login | None = None
-        self._link = link
-        self._host = link.host
+        super().__init__(link)
         self._spares = Spares(link)
         self._sudo = Sudo(link.host, on_secret)
         self._tasks = Tasks()
@@ -45,7 +36,6 @@ class Runner:
         self._lingering: deque[Channel] = deque()
 
     async def run(self, command: Command, sink: Sink, *, urgent: bool = False) -> Exit:
-        """Cancelling this stops the command on the host, and tells `sink` how that went."""
         async with self.open(command, sink, urgent=urgent) as process:
             await process.wait()
             if process.never_started:
@@ -88,25 +78,15 @@ class Runner:
             raise
         finally:
             if process:
-                await self._end(process, command, login, sink, stop=not urgent)
-
-    async def capture(
-        self, script: str, stdin: bytes = b"", *, sudo: bool = False, templated: bool = False
-    ) -> Captured:
-        """Run a short POSIX script of Longline's own, and return all that it prints."""
-        await self.require_posix()
-        buffer = Buffer()
-        exit_ = await self.run(
-            Command(in_sh(script), stdin=stdin, sudo=sudo, templated=templated, changes=False), buffer
-        )
-        if buffer.overflowed:
-            raise Unsupported(f"{self._host.name} answered with more than {MAX_CAPTURE_BYTES >> 20} MiB.")
-        return Captured(exit_.code, bytes(buffer.stdout), bytes(buffer.stderr))
+                await self._end(process, command, login, sink, stop=command.needs_stop and not urgent)
 
     async def require_posix(self) -> None:
         login = await self.login()
         if not (login.unix or (login is Login.UNKNOWN and self._host.transport == "plain")):
             raise Unsupported(f"This needs a POSIX shell, which {self._host.name} does not offer.")
+
+    def among_many(self) -> AbstractContextManager[None]:
+        return self._spares.held()
 
     def changed(self) -> None:
         """Something on the host has changed, perhaps the shell's start-up files."""
@@ -163,7 +143,7 @@ class Runner:
             raise InvalidArgument(f"A terminal takes lines of at most {MAX_TYPED_LINE_BYTES} bytes.", "Leave pty out.")
         script, process.inner = wrap(command, self._host, login)
         if not process.ready:
-            process.outer = None if login is Login.UNKNOWN and not process.inner else new_announcement()
+            process.outer = new_announcement() if login.unix or login.powershell or process.inner else None
             request = speech.direct(process.outer.markers, script) if process.outer else script
             # Dropbear and cmd.exe take about 8,000 bytes, and Linux refuses an argument past 128 KiB.
             limit = 120_000 if channel.openssh and not login.powershell else 8_000

@@ -91,6 +91,10 @@ class NotRun(LonglineError):
     retriable = True
 
 
+class RolledBack(LonglineError):
+    code = "ROLLED_BACK"
+
+
 class SessionLost(LonglineError):
     code = "SESSION_LOST"
 
@@ -131,6 +135,10 @@ class PermissionDenied(LonglineError):
 
 class FileChanged(LonglineError):
     code = "FILE_CHANGED"
+
+
+class ValidationFailed(LonglineError):
+    code = "VALIDATION_FAILED"
 
 
 class FileFailed(LonglineError):

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Launched:
+    """It has not: it goes on, detached, as this run."""
+
+    run: str
+
+
+@dataclass(frozen=True)
 class Exit:
     code: int | None = None
     signal: str | None = None

@@ -12,6 +12,7 @@ from longline.config.model import Config, Host
 from longline.core.errors import FileNotFound, PermissionDenied
 from longline.core.output import Output
 from longline.guard.policy import Decision, Ruling
+from longline.guard.redact import Redactor
 from longline.guard.verdict import Risk
 from longline.service.demand import Caller, Demand
 from longline.service.judging import check_resolved, judge, refusal
@@ -38,22 +39,36 @@ class Job:
     caller: Caller
     registry: "Registry"
     store: Store
+    redactor: Redactor
     ruling: Ruling = Ruling(Decision.REFUSE, Risk.UNKNOWN)  # noqa: RUF009
     roots: Sequence[Sequence[str]] | None = None
     """Each policy's `allowed_paths`, with their links followed."""
     approved: bool = False
+    limit_s: float = 0
+    run: str = ""
+    summary: str = ""
+    """The run's, which is redacted."""
+    audit_row: int = 0
+    agreed: str = ""
+    """What the preview stood for, so that the work can tell whether it still holds."""
+    partners: Sequence["Job"] = ()
+    """The same action on the other hosts that it needs."""
     done: int = 0
     total: int = 0
 
     @property
     def host(self) -> Host:
-        return self.remote.host
+        return self.caller.bound(self.remote.host)
 
     @property
     def files(self) -> "RemoteFiles":
         """Nothing runs under sudo before a person who must be asked has agreed, not even for the preview."""
         may_raise = self.approved or self.ruling.decision is Decision.ALLOW
         return self.remote.files.as_root if self.demand.sudo and may_raise else self.remote.files
+
+    @property
+    def with_partners(self) -> list["Job"]:
+        return [self, *self.partners]
 
     @property
     def changes(self) -> bool:
@@ -82,6 +97,8 @@ class Job:
         self.demand, self.ruling = demand, ruling
 
     async def follow_roots(self) -> None:
+        for partner in self.partners:
+            await partner.follow_roots()
         groups = [policy.allowed_paths for policy in self.host.policies if policy.allowed_paths]
         if groups and (self.demand.reads or self.demand.writes):
             self.roots = [await asyncio.gather(*map(self._followed, group)) for group in groups]
@@ -104,6 +121,10 @@ class Job:
 class Action(ABC, Generic[R_co]):
     @abstractmethod
     def demand(self) -> Demand: ...
+
+    def partners(self) -> Sequence[tuple[str | None, Demand]]:
+        """Other hosts that it needs, and what for. Each is judged and audited in its own right."""
+        return ()
 
     @abstractmethod
     async def perform(self, job: Job) -> R_co:

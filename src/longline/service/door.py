@@ -1,7 +1,9 @@
 """The service: every request from every tool and command line passes through `Service.start`."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from longline.config.model import Config, Host
@@ -11,14 +13,15 @@ from longline.core.tasks import Tasks
 from longline.guard.redact import Redactor
 from longline.service.action import Action, Job
 from longline.service.demand import Caller, Demand
+from longline.service.detached import Detachments
 from longline.service.fleet import Fleet
 from longline.service.gate import Gate
 from longline.service.handles import Handle
 from longline.service.masking import masked
 from longline.service.registry import Registry
-from longline.service.reload import Reloader
+from longline.service.reload import Reloader, same_connection
 from longline.service.runs import Part, Run
-from longline.service.selection import select
+from longline.service.selection import granted, select
 from longline.shell.cleaning import Cleaner
 from longline.store.database import Store
 
@@ -29,6 +32,8 @@ SHUTDOWN_S = 2.5
 class Options:
     timeout_s: float | None = None
     """Replaces the host's default, and can only lower its ceiling."""
+    grace_s: float = 0
+    """Extra time for an action that enforces `Job.limit_s` itself, and has work left after that."""
     one_host: bool = False
     batch: int | None = None
     """How many hosts at a time. The first batch with a failure is the last."""
@@ -43,6 +48,9 @@ class Service:
         self.store = Store(config.state_dir)
         self.gate = Gate(self.store, self.redactor)
         self.fleet = Fleet(config, self.registry, self.redactor.refresh)
+        self.detached = Detachments(
+            self, lambda caller, host, demand: self._part(caller, self.config.hosts[host], demand, Options())
+        )
         self._tasks = Tasks()
 
     async def start(self, caller: Caller, selector: str | None, action: Action[Any], options: Options) -> Run:
@@ -54,6 +62,10 @@ class Service:
         run = Run(
             caller, self.redactor.text(demand.summary), [self._part(caller, host, demand, options) for host in hosts]
         )
+        for other, need in action.partners():
+            (host,) = self._select(caller, other, need, Options(one_host=True))
+            for job in (part.job for part in run.parts):
+                job.partners = [*job.partners, replace(job, remote=self.fleet.remote(host), demand=need, partners=())]
         try:
             rows = await self.gate.admit(caller, run, action, self.config.reply_after_s)
         except LonglineError as error:
@@ -63,6 +75,9 @@ class Service:
         self.registry.add(run)
         return run
 
+    def view(self, caller: Caller) -> Config:
+        return granted(self.config, caller.grant)
+
     async def refresh(self) -> Config | None:
         """Take up any change to the configuration's files. If there was one, gives the configuration before it."""
         await self.reloader.refresh()
@@ -71,9 +86,16 @@ class Service:
             return None
         self.redactor.refresh()
         self.fleet.follow(self.config)
+        for handle in self.registry.handles():
+            before, host = old.hosts.get(handle.host), self.config.hosts.get(handle.host)
+            if not handle.outlives_reload(host if before and host and same_connection(before, host) else None):
+                await self.registry.close_handle(handle)
         return old
 
     async def stop_run(self, caller: Caller, id_: str) -> Run:
+        if rows := self.detached.rows(caller, id_):
+            self.gate.note(caller, ",".join(row.host for row in rows), f"stop {id_}", "allowed")
+            return await self.detached.stop(caller, id_, self.config.reply_after_s)
         run = self.registry.find(caller, id_)
         run.stop()
         self.gate.note(caller, ",".join(part.host for part in run.parts), f"stop {run.id}", "allowed")
@@ -92,8 +114,9 @@ class Service:
         return await self.registry.close_handle(handle)
 
     async def disconnect(self, caller: Caller, selector: str) -> None:
-        hosts = {host.name for host in select(self.config, selector)}
-        if busy := {part.host for run in self.registry for part in run.parts if not part.done} & hosts:
+        hosts = {host.name for host in select(self.view(caller), selector)}
+        working = [part.job for run in self.registry for part in run.parts if not part.done]
+        if busy := {each.host.name for job in working for each in job.with_partners} & hosts:
             raise InvalidArgument(
                 f"{min(busy)} has runs at work, whose outcome a disconnect would lose.",
                 "Wait for them or stop them first; ssh_hosts lists them.",
@@ -112,6 +135,7 @@ class Service:
         if working := [run.task for run in self.registry if not run.done]:
             await asyncio.wait(working, timeout=SHUTDOWN_S)
         await self._tasks.close()
+        await self.detached.close()
         await self.registry.close(1)
         await self.fleet.close()
         for run in self.registry:
@@ -120,7 +144,7 @@ class Service:
 
     def _select(self, caller: Caller, selector: str | None, demand: Demand, options: Options) -> list[Host]:
         try:
-            hosts = select(self.config, selector)
+            hosts = select(self.view(caller), selector)
         except HostNotFound as error:
             self.gate.note(caller, selector or "", demand.summary, "refused", "unknown-host")
             raise masked(error, self.redactor.text) from None
@@ -131,9 +155,10 @@ class Service:
     def _part(self, caller: Caller, host: Host, demand: Demand, options: Options) -> Part:
         output = Output(lambda: (Cleaner(), self.redactor.stream()), str(self.config.state_dir))
         output.limit(host.max_output_bytes, host.max_stream_chars)
-        job = Job(self.fleet.remote(host), self.config, output, demand, caller, self.registry, self.store)
+        job = Job(self.fleet.remote(host), self.config, output, demand, caller, self.registry, self.store, self.redactor)
         usual_s = host.default_timeout_s if demand.commands else host.transfer_timeout_s
-        return Part(job, min(options.timeout_s or usual_s or host.timeout_s, host.timeout_s))
+        job.limit_s = min(options.timeout_s or usual_s or host.timeout_s, host.timeout_s)
+        return Part(job, job.limit_s + options.grace_s)
 
     async def _work(self, run: Run, action: Action[Any], rows: list[int], batch: int | None) -> None:
         halted = False
@@ -146,18 +171,33 @@ class Service:
             return await action.perform(job)
 
         async def work(part: Part, row: int) -> None:
+            part.job.run, part.job.summary, part.job.audit_row = run.id, run.summary, row
             await part.work(perform)
             part.result, part.error = masked((part.result, part.error), self.redactor.text)
             self.gate.conclude(row, part)
             if part.job.demand.writes:
                 part.job.remote.runner.changed()
-            self.fleet.release(part.job.remote)
+            for job in part.job.with_partners:
+                self.fleet.release(job.remote)
 
         if len(run.parts) == 1:
             await work(run.parts[0], rows[0])
             return
         size = batch or len(run.parts)
-        for first in range(0, len(run.parts), size):
-            parts = run.parts[first : first + size]
-            await asyncio.gather(*map(work, parts, rows[first : first + size]))
-            halted = halted or not all(part.succeeded for part in parts)
+        with ExitStack() as stack:
+            for part in run.parts:
+                stack.enter_context(part.job.remote.among_many())
+            for first in range(0, len(run.parts), size):
+                parts = run.parts[first : first + size]
+                await asyncio.gather(*map(work, parts, rows[first : first + size]))
+                halted = halted or not all(part.succeeded for part in parts)
+
+
+@asynccontextmanager
+async def open_service(config: Config, reloader: Reloader | None = None) -> AsyncIterator[Service]:
+    """Leaving the block stops the runs and closes the connections."""
+    service = Service(config, reloader)
+    try:
+        yield service
+    finally:
+        await service.close()

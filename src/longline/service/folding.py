@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
 from longline.core.errors import NotRun
-from longline.core.results import Exit
+from longline.core.results import Exit, Launched
 from longline.service.runs import Part
 
 MAX_COMPARED_BYTES = 1 << 20
@@ -16,6 +16,8 @@ def outcome(part: Part) -> str:
         return "waiting" if not part.begun else "running" if part.job.remote.link.connected else "connecting"
     if part.error:
         return "not run" if isinstance(part.error, NotRun) else f"failed {part.error.code}"
+    if isinstance(part.result, Launched):
+        return "running"
     if not isinstance(part.result, Exit) or not part.result.known:
         return "done"
     return f"signal {part.result.signal}" if part.result.signal else f"exit {part.result.code}"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from longline.core.errors import ApprovalDenied, ApprovalRequired, LonglineError
-from longline.core.results import Exit
+from longline.core.results import Exit, Launched
 from longline.guard.policy import Decision, Ruling
 from longline.guard.redact import Redactor
 from longline.guard.verdict import Risk
@@ -35,6 +35,7 @@ class Gate:
     async def admit(self, caller: Caller, run: Run, action: Action[Any], patience_s: float) -> list[int]:
         """Raises unless the run may start on every one of its hosts. Gives its audit rows, which are on disk."""
         jobs = [part.job for part in run.parts]
+        jobs += [partner for job in jobs for partner in job.partners]
         for job in jobs:
             job.ruling = self._judge(job)
         if refused := [job for job in jobs if job.ruling.decision is Decision.REFUSE]:
@@ -43,21 +44,27 @@ class Gate:
             error = refusal(first, [job.host.name for job in refused if job.ruling.rule == first.rule])
             log.warning("%s: %s (request: %.1000s)", caller.tool, error.message, run.summary)
             raise error
-        if asking := [job for job in jobs if job.ruling.decision is Decision.ASK]:
+        if asking := [part.job for part in run.parts if _asks(part.job)]:
             await self._require_approval(caller, asking, action, patience_s)
-            for job in asking:
+            for job in _with_partners(asking):
                 job.approved = True
-        return self._record(caller, jobs, "approved" if asking else "allowed", run.id)
+        rows = self._record(caller, jobs, "approved" if asking else "allowed", run.id)
+        for job, row in zip(jobs, rows, strict=True):
+            job.audit_row = row
+        return rows[: len(run.parts)]
 
     def conclude(self, row: int, part: Part) -> None:
+        if isinstance(part.result, Launched):
+            return
         ending = part.result if isinstance(part.result, Exit) and part.result.known else None
         outcome = "done" if ending is None else f"signal {ending.signal}" if ending.signal else "exit"
         if part.error and part.error.code.endswith(("_REFUSED", "_NOT_ALLOWED")):
             log.warning("%s", part.error.message)
         try:
-            self._store.audit.conclude(
-                row, part.error.code if part.error else outcome, ending.code if ending else None, part.seconds
-            )
+            for each in (row, *(partner.audit_row for partner in part.job.partners)):
+                self._store.audit.conclude(
+                    each, part.error.code if part.error else outcome, ending.code if ending else None, part.seconds
+                )
         except LonglineError as error:  # the work is done, and its caller must still hear the truth
             log.error("The outcome on %s is not in the audit: %s", part.host, error.message)
 
@@ -83,8 +90,9 @@ class Gate:
     async def _require_approval(
         self, caller: Caller, jobs: Sequence[Job], action: Action[Any], patience_s: float
     ) -> None:
-        hosts = tuple(job.host.name for job in jobs)
         shown = await _preview(jobs, action, patience_s)
+        jobs = sorted(_with_partners(jobs), key=lambda job: job.ruling.decision is not Decision.ASK)
+        hosts = tuple(dict.fromkeys(job.host.name for job in jobs))
         # The preview is part of the request, so an approved diff doesn't cover a file that has changed since.
         asked_for = (caller.owner, caller.tool, [(job.host.name, job.host.endpoint) for job in jobs], action, shown)
         digest = hashlib.sha256(ascii(asked_for).encode()).hexdigest()
@@ -129,6 +137,14 @@ class Gate:
                 for job in jobs
             ]
         )
+
+
+def _with_partners(jobs: Sequence[Job]) -> list[Job]:
+    return [each for job in jobs for each in job.with_partners]
+
+
+def _asks(job: Job) -> bool:
+    return any(each.ruling.decision is Decision.ASK for each in job.with_partners)
 
 
 async def _preview(jobs: Sequence[Job], action: Action[Any], patience_s: float) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from longline.commands.command import NOT_STARTED
 from longline.core.errors import Cancelled, CommandTimeout, LonglineError
 from longline.core.ids import new_id
-from longline.core.results import Exit
+from longline.core.results import Exit, Launched
 from longline.service.action import Job
 from longline.service.demand import Caller
 
@@ -54,6 +54,12 @@ class Part:
     @property
     def succeeded(self) -> bool:
         return self.done and not self.error and not (isinstance(self.result, Exit) and self.result.code != 0)
+
+    @property
+    def handed_over(self) -> bool:
+        """Of one that started something detached: whether only its host can say more."""
+        unsure = self.error and self.error.code in ("OUTCOME_UNKNOWN", "CANCELLED", "COMMAND_TIMEOUT")
+        return isinstance(self.result, Launched) or bool(unsure)
 
     async def work(self, perform: Callable[[Job], Awaitable[Any]]) -> None:
         self._began = monotonic()

@@ -66,6 +66,11 @@ def stop_younger(shell: int, since: int) -> str:
     return in_sh(f"root={shell} since={since}; kill -0 $since && kill -USR1 $root || exit{_STOP}")
 
 
+def stop_function(name: str) -> str:
+    """Defines a function that stops all that descends from `$root`, and from the pids that are its arguments."""
+    return f"{name}() ( since={_STOP})\n"
+
+
 def in_sh(script: str) -> str:
     """For Longline's own scripts, which zsh's dialect or a user's functions must not change."""
     return f"exec sh -c {quote(script)}"
@@ -110,7 +115,7 @@ round() {
     sleep 0.05 2>/dev/null && ticks=$((ticks + 1)) || { sleep 1; ticks=$((ticks + 20)); }
   done
 }
-left=$(targets) || { [ -z "$since" ] || exit; kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
+left=$(targets "$*") || { [ -z "$since" ] || exit; kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
 round TERM 30; round KILL 4; round KILL 4
 [ -z "$left" ]
 """

@@ -75,6 +75,11 @@ class Dialer:
             self._bastions.keep_for(host, login.conn)
             return login
 
+    def forgive(self, host: Host) -> None:
+        """End any pause on the way to the host, since a login has been seen to work."""
+        for hop in host.route:
+            self._histories[hop.name].backoff.succeeded()
+
     async def fetch_key(self, expected: Expected) -> PublicKey:
         """The key that the host proves it holds, whether or not we trust it. No login is tried."""
         host = expected.host

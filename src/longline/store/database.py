@@ -8,7 +8,9 @@ from pathlib import Path
 from longline.core.errors import StoreFailed
 from longline.store.approvals import Approvals
 from longline.store.audit import Audit
+from longline.store.changes import Changes, prune_changes
 from longline.store.connection import Connection
+from longline.store.detached import DetachedRuns
 from longline.store.retention import prune
 
 FILE_NAME = "longline.db"
@@ -26,6 +28,8 @@ class Store:
         self._written = UPKEEP_BYTES  # so that short-lived processes prune too
         self.audit = Audit(self._connection, self._wrote)
         self.approvals = Approvals(self._connection)
+        self.changes = Changes(self._connection, self._wrote)
+        self.detached = DetachedRuns(self._connection)
 
     def together(self) -> AbstractContextManager[object]:
         """What is done inside is stored whole or not at all. Don't await there: it holds the lock."""
@@ -49,6 +53,7 @@ def _keep_up(path: Path) -> None:
     connection = Connection(path)
     try:
         prune(connection)
+        prune_changes(connection)
         connection.checkpoint()
     except StoreFailed as error:
         log.warning("The audit was not pruned: %s", error.message)

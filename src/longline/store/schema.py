@@ -30,6 +30,34 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             request TEXT NOT NULL,
             stdin TEXT NOT NULL
         )""",
+        """CREATE TABLE detached (
+            run TEXT NOT NULL,
+            host TEXT NOT NULL,
+            owner TEXT NOT NULL,
+            place TEXT NOT NULL,
+            layout INTEGER NOT NULL,
+            sudo INTEGER NOT NULL,
+            summary TEXT NOT NULL,
+            audit INTEGER NOT NULL,
+            started REAL NOT NULL,
+            touched REAL NOT NULL,
+            state TEXT NOT NULL,
+            seen_at INTEGER NOT NULL,
+            seen_past INTEGER NOT NULL,
+            ended INTEGER NOT NULL,
+            PRIMARY KEY (run, host)
+        )""",
+        "CREATE INDEX detached_by_age ON detached (ended, touched)",
+        """CREATE TABLE changes (
+            id TEXT NOT NULL,
+            host TEXT NOT NULL,
+            owner TEXT NOT NULL,
+            time REAL NOT NULL,
+            bytes INTEGER NOT NULL,
+            details TEXT NOT NULL,
+            old BLOB NOT NULL,
+            PRIMARY KEY (id, host)
+        )""",
         """CREATE TABLE approvals (
             id TEXT PRIMARY KEY,
             digest TEXT NOT NULL UNIQUE,

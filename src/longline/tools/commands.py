@@ -3,11 +3,14 @@
 from typing import Annotated
 
 from longline.core.errors import InvalidArgument
+from longline.core.results import Launched
 from longline.service.commands import Execute
+from longline.service.detached_start import Detach
 from longline.service.door import Options
+from longline.service.rollback import GRACE_S, GuardedChange
 from longline.service.sessions import Opened, OpenSession, SessionHandle
 from longline.tools.call import Call
-from longline.tools.render import render
+from longline.tools.render import note, render
 from longline.tools.tool import CHANGES, READS, Arg, Hints, HostArg, can_run_unknown, tool
 
 Timeout = Annotated[float | None, Arg("Seconds until it is killed", minimum=0.001)]
@@ -43,8 +46,19 @@ async def ssh_exec(
     stdin: Annotated[str, Arg(verbatim=True)] = "",
     pty: Annotated[bool | None, Arg("For programs that insist on a terminal")] = None,
     batch: Annotated[int | None, Arg("Hosts at a time; halts at the first failing batch", minimum=0)] = None,
+    background: Annotated[bool, Arg("Detach on the host: survives disconnects and restarts")] = False,
+    rollback: Annotated[
+        str | None, Arg("For firewall, network or sshd changes: undo command, run if it fails or a new login does")
+    ] = None,
 ) -> str:
     """Run a shell command or multi-line script, in a fresh shell or in a session."""
+    if background:
+        _refuse_beside("background", session=session, pty=pty, batch=batch, rollback=rollback)
+        return await call.reply(host, Detach(command, cwd, stdin or None, sudo, timeout))
+    if rollback:
+        _refuse_beside("rollback", session=session, pty=pty)
+        change = GuardedChange(command, rollback, cwd, stdin or None, sudo)
+        return await call.reply(host, change, Options(timeout, grace_s=GRACE_S, batch=batch))
     held, host = find_session(call, session, host)
     action = Execute(command, cwd, stdin or None, pty, sudo, session=held)
     return await call.reply(host, action, Options(timeout, batch=batch))
@@ -66,10 +80,22 @@ def find_session(call: Call, id_: str | None, host: str | None) -> tuple[Session
     return session, session.host
 
 
+def _refuse_beside(option: str, **others: object) -> None:
+    if other := next((name for name, value in others.items() if value), None):
+        advice = "Give cwd, and set variables in the command." if other == "session" else "Leave one of them out."
+        raise InvalidArgument(f"{option} can't be combined with {other}. Nothing was run.", advice)
+
+
+@render.register
+def _launched(result: Launched) -> str:
+    return f"running (detached) {result.run}\n{note('Follow it with ssh_output, or stop it with ssh_close')}"
+
+
 @render.register
 def _opened(result: Opened) -> str:
     return (
         f"{result.id} is open on {result.host}, in {result.cwd}. Pass it as session. It closes after 15 idle minutes."
+        + " On this host it keeps only its directory and exported variables." * result.only_exports
     )
 
 

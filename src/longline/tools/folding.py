@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from longline.core.output import REPLY_BYTES, excerpt
-from longline.core.results import Exit
+from longline.core.results import Exit, Launched
 from longline.core.text import duration
 from longline.service.folding import fold, outcome, remarks, tally
 from longline.service.runs import Part, Run
@@ -28,7 +28,7 @@ def render_folded(run: Run, parts: Sequence[Part], budget: int = REPLY_BYTES) ->
             sections.append(note(f"no room for {_names(rest, 400)}; ssh_output shows those that its host selects"))
             break
         sections.append(section)
-    working = not all(part.done for part in parts)
+    working = any(not part.done or isinstance(part.result, Launched) for part in parts)
     run.mentioned |= working or any(isinstance(part.result, Exit) and part.result.lingers for part in parts)
     heading = f"{'running on ' * working}{tally(parts)} ({duration(run.seconds)})"
     return lines(
@@ -40,7 +40,8 @@ def render_folded(run: Run, parts: Sequence[Part], budget: int = REPLY_BYTES) ->
 
 
 def _words(part: Part) -> str:
-    result = render(part.result) if part.done and not part.error and not isinstance(part.result, Exit) else ""
+    told = part.done and not part.error and not isinstance(part.result, Exit | Launched)
+    result = render(part.result) if told else ""
     return lines(result, *map(note, remarks(part)))
 
 

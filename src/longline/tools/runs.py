@@ -1,6 +1,8 @@
 """Following, reading and stopping what was started."""
 
+import asyncio
 from collections.abc import Sequence
+from time import monotonic
 from typing import Annotated
 
 from longline.core.errors import InvalidArgument
@@ -9,6 +11,7 @@ from longline.core.patterns import Pattern
 from longline.core.results import Exit
 from longline.core.text import size
 from longline.service import reading
+from longline.service.detached import DetachedPart
 from longline.service.runs import Part, Run
 from longline.service.selection import select
 from longline.tools.call import Call
@@ -28,29 +31,42 @@ async def ssh_output(
     until: Annotated[str | None, Arg("Regex: stop waiting at a match")] = None,
 ) -> str:
     """Follow, page or search a run's output, and get its exit code. By default: what you have not seen yet."""
-    found = call.service.registry.find(call.caller, run)
+    found = call.service.detached.find(call.caller, run)
     patience = call.service.config.reply_after_s
-    seconds = min(patience if wait is None and until else wait or 0, patience)
+    give_up = monotonic() + min(patience if wait is None and until else wait or 0, patience)
     parts = _parts_on(call, found, host)
-    if len(parts) > 1:
-        if offset is not None or grep or until:
-            raise InvalidArgument(f"That is {len(parts)} hosts of {run}: name one with host to page or search.")
-        await found.wait(seconds)
-        return render_run(found, parts)
-    part = parts[0]
+    if len(parts) > 1 and (offset is not None or grep or until):
+        raise InvalidArgument(f"That is {len(parts)} hosts of {run}: name one with host to page or search.")
     wanted, awaited = Pattern(grep) if grep else None, Pattern(until) if until else None
-    matched = await reading.follow(part, seconds, awaited, part.seen if offset is None else max(offset, 0))
-    if part.done and not part.output.size and not isinstance(part.result, Exit):
+    async with call.service.detached.attending(parts, patience):
+        if len(parts) == 1:
+            await _require_contact(parts[0], give_up - monotonic())
+            return await _read(found, parts[0], give_up - monotonic(), offset, wanted, awaited)
+        await asyncio.gather(*(reading.follow(part, give_up - monotonic(), None, 0) for part in parts))
         return render_run(found, parts)
+
+
+async def _read(
+    found: Run, part: Part, seconds: float, offset: int | None, wanted: Pattern | None, awaited: Pattern | None
+) -> str:
+    matched = await reading.follow(part, seconds, awaited, part.seen if offset is None else max(offset, 0))
+    await _require_contact(part, 1 if matched else 0)
+    if part.done and not part.output.size and not isinstance(part.result, Exit):
+        return render_run(found, [part])
     body = await _matches(part, wanted, offset or 0) if wanted else _page(found, part, offset)
     missed = note("until has not matched") if awaited and not matched else ""
     return lines(status(found, part), body, missed, *remarks_on(found, part))
 
 
+async def _require_contact(part: Part, seconds: float) -> None:
+    if isinstance(part, DetachedPart):
+        await part.in_contact(seconds)
+
+
 def _parts_on(call: Call, run: Run, selector: str | None) -> Sequence[Part]:
     if selector is None:
         return run.parts
-    names = {host.name for host in select(call.service.config, selector)}
+    names = {host.name for host in select(call.service.view(call.caller), selector)}
     if parts := [part for part in run.parts if part.host in names]:
         return parts
     raise InvalidArgument(f"{run.id} did not run on {selector[:80]!r}.")
@@ -86,6 +102,7 @@ async def ssh_close(call: Call, id: str) -> str:  # noqa: A002
     if len(run.parts) > 1:
         return render_run(run)
     part = run.parts[0]
+    await _require_contact(part, 0)
     if part.error and part.error.code == "CANCELLED":
         return f"{run.id}: {part.error.message}"
     return lines(f"{run.id} had already ended:" if part.done else "", status(run, part), *remarks_on(run, part))
