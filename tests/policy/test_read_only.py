@@ -20,6 +20,12 @@ def attempts(local, session):
         "ssh_output": [{"run": "run-0", "offset": 0, "grep": WRITE, "wait": 0, "until": WRITE}],
         "ssh_status": [{"section": "processes", "filter": f"'$({WRITE})'"}, {"section": "summary"}],
         "ssh_session": [{"cwd": f"$({WRITE})"}],
+        "ssh_terminal": [
+            {"command": WRITE, "cwd": ".", "sudo": True, "until": "x", "wait": 1},
+            {"command": "sh"},
+            {"terminal": "term-0", "text": WRITE, "keys": "enter"},
+        ],
+        "ssh_tunnel": [{"port": 1}],
         "ssh_close": [{"id": "web"}],
         "ssh_list_dir": [{"path": f"$({WRITE})", "limit": 1, "offset": 0}],
         "ssh_read_file": [{"path": f"$({WRITE})", "offset": 1, "limit": 1}, {"path": "old", "tail": 1, "from_byte": 0}],

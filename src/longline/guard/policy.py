@@ -35,6 +35,8 @@ class Subject(NamedTuple):
     sudo: bool = False
     opaque: bool = False
     """Not POSIX shell, so the verdict can't vouch for it: PowerShell, a device's language, or typed keys."""
+    typed: bool = False
+    """Keys for a terminal, where no list can tell which program they will start."""
 
 
 _ALLOW, _ASK, _REFUSE = Decision
@@ -119,6 +121,8 @@ def _outside_lists(
 ) -> Iterator[tuple[str, str, str]]:
     verdict = subject.verdict
     rule = "allow_commands" if policy.allow_commands else "allow_patterns"
+    if subject.typed:
+        yield rule, "an allow-list can't bind what is typed in a terminal", ""
     if subject.opaque and not _SEPARATORS.isdisjoint(command.replace("\n", "")):
         yield rule, "in this language the guard can check only plain commands, one a line", command
     if not subject.opaque and not verdict.understood:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from time import monotonic
 from typing import ClassVar
 
+from longline.config.model import Host
 from longline.core.errors import IdNotFound, LonglineError
 from longline.core.ids import new_id
 
@@ -45,6 +46,10 @@ class Handle(ABC):
                 yield
             finally:
                 self.used_at = monotonic()
+
+    def outlives_reload(self, host: Host | None) -> bool:
+        """`host` is None if it has gone or is now reached another way. What is judged at each use may stay."""
+        return True
 
     @property
     @abstractmethod

@@ -34,7 +34,7 @@ _LIMITS = (
     "max_read_bytes",
     "local_paths",
 )
-_APART_FROM_CONNECTION = (*_LIMITS, "description", "tags", "pty", "given")
+_APART_FROM_CONNECTION = (*_LIMITS, "description", "tags", "pty", "tunnels", "given")
 _SAFEGUARDS = attrgetter(*_LIMITS, "host_key", "strict_host_key", "command_template", "username")
 
 
