@@ -6,6 +6,8 @@ nothing, so it can't go stale: it serves when no warm shell may be trusted, at t
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from longline.commands.process import Process, new_announcement
 from longline.commands.wrapping import language
@@ -29,6 +31,8 @@ class Spares:
         self._wanted = 0
         self._generation = 0
         self._settling: asyncio.TimerHandle | None = None
+        self._holds = 0
+        self._put_off: Login | None = None
 
     def take_shell(self) -> Process | None:
         for entry in list(self._warm):
@@ -60,10 +64,24 @@ class Spares:
 
     def keep_warm(self, login: Login, *, more: bool = False) -> None:
         """`more` says that a command found no shell ready, so one more is worth keeping."""
+        if self._holds:
+            self._put_off = login
+            return
         self._wanted = max(1, min(self._wanted + more, MAX_WARM))
         for _ in range(self._wanted - len(self._warm) - self._warming):
             self._warming += 1
             self._tasks.start(self._warm_up(login, self._generation))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Start no warm shell until after this block. In a fan-out, that would delay the other hosts' answers."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            if self._put_off:
+                self._warm_soon(self._put_off)
 
     def retire(self, login: Login | None = None) -> None:
         """Drop the warm shells, whose start-up files may have changed. With `login`, start a new one soon."""
@@ -71,10 +89,7 @@ class Spares:
         self._wanted = self._warming = 0
         while self._warm:
             self._discard(self._warm[0][0])
-        if self._settling:
-            self._settling.cancel()
-        if login:
-            self._settling = asyncio.get_running_loop().call_later(SETTLE_S, self.keep_warm, login)
+        self._warm_soon(login)
 
     async def close(self) -> None:
         self.retire()
@@ -82,6 +97,13 @@ class Spares:
         if self._blank:
             _close_blank(self._blank)
             self._blank = None
+
+    def _warm_soon(self, login: Login | None) -> None:
+        self._put_off = None
+        if self._settling:
+            self._settling.cancel()
+        if login:
+            self._settling = asyncio.get_running_loop().call_later(SETTLE_S, self.keep_warm, login)
 
     async def _warm_up(self, login: Login, generation: int) -> None:
         channel = await Channel.open_optional(self._link)
