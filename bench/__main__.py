@@ -12,7 +12,8 @@ from pathlib import Path
 import click
 import pytest
 
-from bench.peers import CHECKOUT, PEERS, Unavailable, environment
+from bench.fleet import SCALE_NAME, scale
+from bench.peers import CHECKOUT, PEERS, Unavailable
 from bench.rows import ROWS
 from tests.rig import Sshd
 
@@ -36,7 +37,7 @@ def measure(row, installed, sshd, rounds):
         for peer, argv in installed.items():
             if row.suits(peer):
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                bursts[peer.name] = stack.enter_context(row.prepare(peer, argv, environment(folder, entry), folder))
+                bursts[peer.name] = stack.enter_context(row.prepare(peer, argv, entry, folder))
         samples = {name: [] for name in bursts}
         for round_ in range(rounds):
             for name in reversed(bursts) if round_ % 2 else bursts:
@@ -83,6 +84,10 @@ def main(only, rounds):
                 samples = measure(row, installed, sshd, rounds)
                 figures = [summary(samples.get(name)) for name in names]
                 print_line(row.name, len(samples["Longline"]), *figures, *verdict(row, samples))
+        if only in SCALE_NAME:
+            print()
+            for cells in scale(sshd.entry()):
+                print_line(*cells)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     print(f"\n{machine}. Load average {load:.1f} before the run and {os.getloadavg()[0]:.1f} after.")
 

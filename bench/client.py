@@ -13,6 +13,7 @@ class StdioClient:
         with self._log.open("ab") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
             self._process = subprocess.Popen(argv, env=env, cwd=folder, **pipes)
+        self.pid = self._process.pid
         self._ids = itertools.count(1)
         client = {"name": "bench", "version": "1"}
         self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)

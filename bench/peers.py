@@ -29,9 +29,9 @@ class Peer:
     """Runs a command, and gives its exit code and stdout."""
 
 
-def environment(folder, entry):
+def environment(folder, entries):
     """A scratch home with a servers file, which Longline and mcp-ssh-multi both read."""
-    servers = write_config(folder / "servers.yaml", {HOST: entry})
+    servers = write_config(folder / "servers.yaml", entries)
     return {"PATH": os.environ["PATH"], "HOME": str(folder), "SSH_SERVERS_FILE": str(servers)}
 
 
@@ -52,8 +52,14 @@ def _find_python(version):
     raise Unavailable(f"it needs Python {version}")
 
 
-def _run_on_longline(client, command):
-    reply = Reply.parse(client.call("ssh_exec", host=HOST, command=command))
+def _find_ssh():
+    if program := shutil.which("ssh"):
+        return [program]
+    raise Unavailable("it is not installed")
+
+
+def _run_on_longline(client, command, **arguments):
+    reply = Reply.parse(client.call("ssh_exec", host=HOST, command=command, **arguments))
     return reply.exit, reply.stdout
 
 
@@ -66,4 +72,5 @@ PEERS = [
     Peer("Longline", lambda: [LONGLINE], _run_on_longline),
     Peer("mcp-ssh-multi", lambda: from_pypi("mcp-ssh-multi==0.4.0", "ssh-mcp", python="3.13"), _run_on_multi),
     Peer("empty SDK server", lambda: [sys.executable, str(CHECKOUT / "bench" / "empty_server.py")]),
+    Peer("parallel ssh", _find_ssh),
 ]

@@ -1,7 +1,4 @@
-"""What is measured. A row prepares one peer, then gives samples in seconds, one burst for each turn.
-
-Each sample's result is checked, so that a fast failure can't score.
-"""
+"""What is measured. A row prepares one peer, then gives samples in seconds, one burst for each turn."""
 
 import secrets
 import shlex
@@ -9,22 +6,15 @@ import time
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from bench.client import StdioClient
+from bench.fleet import FanOut
+from bench.peers import HOST, environment
+from bench.timing import expect, timed
 
 PAUSE_S = 0.25
 WARM_UP_CALLS = 5  # enough to use up whatever a server prepared while it was another's turn
-
-
-def expect(got, wanted):
-    if got != wanted:
-        raise RuntimeError(f"wrong result: wanted {wanted!r}, got {got!r}")
-
-
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
 
 
 def reading(run, file, token):
@@ -46,24 +36,30 @@ class Command:
     round_trip_ms: int
     paused: bool
     target: float
+    in_session: bool = False
+    """Longline's commands run in a session. A peer that has none runs them as ever."""
     baseline = "mcp-ssh-multi"
 
     @property
     def name(self):
         link = f"{self.round_trip_ms} ms" if self.round_trip_ms else "loopback"
-        return f"Command, {self.work.__name__}, {link}, {'with a pause' if self.paused else 'back to back'}"
+        kind = "Session command" if self.in_session else "Command"
+        return f"{kind}, {self.work.__name__}, {link}, {'with a pause' if self.paused else 'back to back'}"
 
     def suits(self, peer):
         return peer.run is not None
 
     @contextmanager
-    def prepare(self, peer, argv, env, folder):
-        with StdioClient(argv, env, folder) as client:
+    def prepare(self, peer, argv, entry, folder):
+        with StdioClient(argv, environment(folder, {HOST: entry}), folder) as client:
+            run = partial(peer.run, client)
+            if self.in_session and peer.name == "Longline":
+                run = partial(run, session=client.call("ssh_session").split()[0])
 
             def sample():
                 if self.paused:
                     time.sleep(PAUSE_S)
-                return self.work(lambda command: peer.run(client, command), folder / "data", secrets.token_hex(8))
+                return self.work(run, folder / "data", secrets.token_hex(8))
 
             def burst():
                 if self.paused:
@@ -82,10 +78,12 @@ class Start:
     target = 1.0
 
     def suits(self, peer):
-        return True
+        return peer.name != "parallel ssh"
 
     @contextmanager
-    def prepare(self, peer, argv, env, folder):
+    def prepare(self, peer, argv, entry, folder):
+        env = environment(folder, {HOST: entry})
+
         def sample():
             start = time.perf_counter()
             with StdioClient(argv, env, folder) as client:
@@ -103,5 +101,10 @@ ROWS = [
         for work in (reading, writing)
         for paused in (False, True)
     ),
+    Command(reading, 40, paused=False, target=0.55, in_session=True),
+    Command(reading, 0, paused=False, target=0.5, in_session=True),
+    FanOut(reading=True, paused=False),
+    FanOut(reading=True, paused=True),
+    FanOut(reading=False, paused=False),
     Start(),
 ]
