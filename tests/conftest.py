@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.rig")
 
 from tests.rig import TEST_ALL, Account, Dropbear, EmbeddedHost, Recorder, Relay, Sshd  # noqa: E402
 from tests.rig.machine import kill, started_through  # noqa: E402
+from tests.rig.served import Served  # noqa: E402
 
 
 @pytest.hookimpl(wrapper=True)
@@ -88,6 +89,11 @@ def make_account(cleanup):
 @pytest.fixture
 def make_relay(cleanup):
     return lambda target, delay=0.0: cleanup.enter_context(Relay(target, delay))
+
+
+@pytest.fixture
+def serve(cleanup, tmp_path_factory):
+    return lambda *args, **options: cleanup.enter_context(Served(tmp_path_factory.mktemp("http"), *args, **options))
 
 
 @pytest.fixture

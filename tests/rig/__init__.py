@@ -15,6 +15,7 @@ Fixtures (tests/conftest.py). Whatever they make is stopped and removed after th
     make_sshd(MaxSessions=2)      OpenSSH with sshd_config options; a list repeats the option
     make_dropbear("-j")           Dropbear with more flags
     make_embedded(Subclass)       a subclass of EmbeddedHost: override `handle` or `listen_options`
+    serve(servers, *flags)        `longline serve --http`; see served.py
     make_relay(host, delay=0.02)  a link to a server; `delay` is seconds each way
     make_account(shell="zsh", password="pw", sudo="password" | "nopasswd")
                                   a real account; only with LONGLINE_TEST_ALL=1, as root

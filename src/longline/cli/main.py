@@ -12,9 +12,11 @@ from longline.core.errors import LonglineError
 from longline.core.text import printable
 
 SUBCOMMANDS = {
-    "serve": "Speak MCP on stdin and stdout (the default).",
+    "serve": "Speak MCP on stdio (the default), or with --http.",
     "check": "Connect to each host and say how it went.",
     "exec": "Run a command on one host or many.",
+    "undo": "List the changes made to files, or revert one.",
+    "cp": "Copy files to, from or between hosts.",
     "trust": "Accept the new key of a rebuilt host.",
     "approve": "Decide on the requests that wait for a person.",
     "audit": "Show what was asked, decided and done.",

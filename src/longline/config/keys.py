@@ -71,6 +71,7 @@ HOST_KEYS = {
     "max_stream_chars": Key("max_stream_chars", values.count),
     "max_read_bytes": Key("max_read_bytes", values.count),
     "local_paths": Key("local_paths", values.list_of(values.local_path)),
+    "tunnels": Key("tunnels", values.list_of(values.whole_number(1, 65535))),
     "connect_timeout": Key("connect_timeout_s", values.seconds),
     "keepalive": Key("keepalive_s", values.seconds),
     "keepalive_count": Key("keepalive_count", values.whole_number(1, 1000)),
@@ -79,6 +80,7 @@ HOST_KEYS = {
 TOP_KEYS = {
     "defaults": Key("defaults", Setting.entries),
     "servers": Key("servers", Setting.entries),
+    "http": Key("http", lambda section: section),
     "local_paths": Key("local_paths", values.list_of(values.local_path)),
     "reply_after": Key("reply_after_s", values.seconds),
 }
@@ -125,6 +127,13 @@ def build_host(name: str, entry: Setting, found: Mapping[str, Any]) -> Host:
     policy = Policy(**{field: given.pop(field) for field in POLICY_FIELDS & given.keys()})
     if "address" not in given:
         given["address"] = values.address(Setting(name, entry.place, entry.key, entry.folder))
+    if given.get("login_steps") and given.get("transport") not in ("shell", "device"):
+        raise entry.error(
+            "has login_steps, which only a terminal can take: its commands would run on the first machine instead",
+            "Set `transport: shell` or `transport: device`, or `login_steps: []` to drop a default.",
+        )
+    if given.get("transport") == "shell":  # ssh-mcp-server's entries often have both, and there too the transport wins
+        given["pty"] = False
     named = frozenset(given)
     longest = max(given.get("default_timeout_s", 0), given.get("transfer_timeout_s", 0), Host.timeout_s)
     given.setdefault("timeout_s", longest)  # a ceiling that nobody set must not cut a timeout that somebody did

@@ -8,6 +8,7 @@ from typing import Any
 
 from longline.config import ssh_mcp_server, values, variables
 from longline.config.folders import DEFAULT_FILE, config_folder, make_state_folder
+from longline.config.http import read_http, with_credentials
 from longline.config.json_file import read_json
 from longline.config.jumps import link_jumps
 from longline.config.keys import HOST_KEYS, POLICY_FIELDS, TOP_KEYS, Entry, build_host, read_keys
@@ -42,6 +43,7 @@ def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
     flags = ssh_mcp_server.read_flags(sources)
     ssh_config = SshConfig(flags["--ssh-config-file"].text() if "--ssh-config-file" in flags else None)
     inputs |= {file: read_bytes(file) for file in ssh_config.files if file.is_file()}
+    inputs |= dict.fromkeys(ssh_config.absent)
     code = env.get("SSH_MCP_2FA_CODE")
     others = [
         *ssh_mcp_server.ssh_entries(sources, code),
@@ -67,7 +69,9 @@ def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
     top |= variables.server_fields(env, warnings, multi=multi)
     if "--log-level" in flags:
         top["log_level"] = variables.log_level(flags["--log-level"])
-    return Config(
+    if "http" in top:
+        top["http"] = read_http(top["http"])
+    config = Config(
         make_state_folder(),
         config_folder(),
         hosts,
@@ -78,6 +82,7 @@ def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
         inputs=inputs,
         **top,
     )
+    return with_credentials(config, multi=multi) if sources.http else config
 
 
 def _named_file(sources: Sources, env: Variables) -> Path | None:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 from longline import __version__
+from longline.config.access import Http
+from longline.config.access import Mode as Mode
 from longline.config.route_model import AlgorithmList, Jump, Proxy, endpoint
 from longline.config.sources import Sources
 from longline.core.secret import Secret
 from longline.shell.template import Template
 
-Mode = Literal["full", "ask", "readonly", "strict"]
 Transport = Literal["exec", "plain", "shell", "device"]
 
 
@@ -98,6 +99,7 @@ class Host:
     max_stream_chars: int | None = None
     max_read_bytes: int | None = None
     local_paths: tuple[Path, ...] = ()
+    tunnels: tuple[int, ...] = ()
     given: frozenset[str] = frozenset()
     """The fields that a setting filled, so that a dialect can put its product's defaults in the others."""
 
@@ -125,6 +127,9 @@ class Config:
     log_level: str = "info"
     server_name: str = "longline"
     server_version: str = __version__
+    http: Http = field(default_factory=Http)
+    use_working_folder: bool = True
+    """For transfers. Over HTTP it is the server's, which means nothing to a caller."""
     http_port: int | None = None
     http_path: Secret | None = None
     warnings: tuple[str, ...] = ()
@@ -142,6 +147,7 @@ class Config:
         hops = self.hops()
         keys = {path for hop in hops for path in (hop.key_file, *(hop.identity_files or ())) if path}
         beside = {certificate_beside(path) for path in keys}
+        beside |= {self.http.tls_key} if self.http.tls_key else set()
         return keys | beside | {path for hop in hops for path in hop.certificate_files}
 
     def secrets(self) -> Iterator[Secret]:
@@ -150,5 +156,5 @@ class Config:
         holders = (holder for host in hops for holder in (host, *host.login_steps))
         values = [value for holder in holders for value in vars(holder).values()]
         values += [secret for hop in hops if hop.proxy for secret in hop.proxy.secrets]
-        values.append(self.http_path)
+        values += [self.http_path, *(token.secret for token in self.http.tokens)]
         yield from {id(value): value for value in values if isinstance(value, Secret)}.values()

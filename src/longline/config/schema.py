@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from longline.config import routes, values
+from longline.config import http, routes, values
 from longline.config.keys import BINDING_FIELDS, HOST_KEYS, TOP_KEYS, Key
 from longline.config.model import Config, Host, Policy
 from longline.config.setting import Setting
@@ -42,6 +42,14 @@ _SHAPES: dict[Callable[[Setting], object], Schema] = {
 def render() -> str:
     top = _properties(TOP_KEYS, Config) | {
         "defaults": _HOST,
+        "http": _object(
+            _properties(http.HTTP_KEYS)
+            | {
+                "tokens": {"type": ["object", "null"], "additionalProperties": _object(_properties(http.TOKEN_KEYS))},
+                "oauth": _object(_properties(http.OAUTH_KEYS), type=["object", "null"]),
+            },
+            type=["object", "null"],
+        ),
         "servers": {"type": ["object", "null"], "additionalProperties": _HOST},
     }
     fetched = _object(dict.fromkeys(("env", "file", "command"), _TEXT), minProperties=1, maxProperties=1)

@@ -14,3 +14,5 @@ class Sources:
     """HOST PORT USER PASSWORD, as far as they were given."""
     dialect: str | None = None
     """The product whose tools are offered. Under mcp-ssh-multi, its files in the working directory are read."""
+    http: bool = False
+    """Whether it is for serving HTTP, which needs a credential."""

@@ -1,6 +1,7 @@
 """The MCP server, apart from any transport."""
 
 import logging
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -15,8 +16,9 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from longline.config.model import Config
 from longline.core.errors import ApprovalRequired, InvalidArgument, LonglineError
 from longline.server import asking
+from longline.server.credentials import IDENTITY
 from longline.service.demand import Caller
-from longline.service.door import Service
+from longline.service.door import Service, open_service
 from longline.service.reload import Reloader
 from longline.tools import catalog
 from longline.tools.call import Call
@@ -33,25 +35,28 @@ SERVERS_URI = "ssh://servers"
 @asynccontextmanager
 async def open_server(config: Config, reloader: Reloader | None = None) -> AsyncIterator[Server[Any]]:
     """An MCP server over these hosts. Leaving the block stops its runs and closes its connections."""
-    service = Service(config, reloader)
-    handlers = _Handlers(service)
-    try:
-        server: Server[Any] = Server(
-            config.server_name,
-            version=config.server_version,
-            instructions=catalog.INSTRUCTIONS,
-            on_list_tools=handlers.list_tools,
-            on_call_tool=handlers.call_tool,
-            on_subscriptions_listen=ListenHandler(handlers.changes),
-            on_list_resources=handlers.list_resources,
-            on_read_resource=handlers.read_resource,
-        )
-        server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience="longline"))
-        if config.pre_connect:
-            service.fleet.connect_ahead()
-        yield server
-    finally:
-        await service.close()
+    async with open_service(config, reloader) as service:
+        yield build_server(service)
+
+
+def build_server(service: Service) -> Server[Any]:
+    handlers, config = _Handlers(service), service.config
+    server: Server[Any] = Server(
+        config.server_name,
+        version=config.server_version,
+        instructions=catalog.INSTRUCTIONS,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+        on_subscriptions_listen=ListenHandler(handlers.changes),
+        on_list_resources=handlers.list_resources,
+        on_read_resource=handlers.read_resource,
+        get_tool_input_schema=handlers.input_schema,
+    )
+    sealing = RequestStateSecurity(keys=[os.urandom(32)], bind_principal=lambda ctx: _caller(ctx, "").owner)
+    server.middleware.append(RequestStateBoundary(sealing, default_audience="longline"))
+    if config.pre_connect:
+        service.fleet.connect_ahead()
+    return server
 
 
 class _Handlers:
@@ -68,6 +73,10 @@ class _Handlers:
             await self.changes.publish(ToolsListChanged())
             if not asking.asks_by_reply(ctx):  # before subscriptions, a server just sends it
                 await ctx.session.send_tool_list_changed()
+
+    def input_schema(self, name: str) -> dict[str, Any] | None:
+        """Without this, the SDK lists all tools for each call over HTTP."""
+        return self._tools[name].definition().input_schema if name in self._tools else None
 
     async def list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:
         await self._refresh(ctx)
@@ -125,8 +134,12 @@ class _Handlers:
 
 
 def _caller(ctx: Context, tool: str) -> Caller:
-    client = ctx.session.client_params
-    return Caller(tool, client.client_info.name[:80] if client else "")
+    params = ctx.session.client_params
+    client = params.client_info.name[:80] if params else ""
+    if ctx.request is None:
+        return Caller(tool, client)
+    identity = ctx.request.scope[IDENTITY]
+    return Caller(tool, client, identity.owner, identity.grant)
 
 
 def _text(text: str, *, failed: bool = False) -> types.CallToolResult:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import stat
 import sys
 from typing import Any
@@ -12,14 +11,13 @@ from mcp.server.stdio import stdio_server
 
 from longline.config.model import Config
 from longline.server.app import open_server
+from longline.server.signals import stop_on_signal
 from longline.service.reload import Reloader
 
 
 async def serve_stdio(config: Config, reloader: Reloader | None = None) -> None:
     """After a signal, a thread of the SDK may still be reading stdin, so the caller should end the process."""
-    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+    stopping = stop_on_signal()
     async with open_server(config, reloader) as server:
         serving = asyncio.create_task(_serve(server))
         serving.add_done_callback(lambda _: stopping.set())

@@ -1,7 +1,9 @@
 """Who asks, and for what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from longline.config.access import Grant
+from longline.config.model import Host, Policy
 from longline.shell.session import ShellState
 
 
@@ -12,6 +14,12 @@ class Caller:
     tool: str
     client: str = ""
     owner: str = "local"
+    grant: Grant = Grant()  # noqa: RUF009
+
+    def bound(self, host: Host) -> Host:
+        """The host as this caller may use it."""
+        mode = self.grant.mode
+        return host if mode == "full" else replace(host, policies=(*host.policies, Policy(mode=mode)))
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,12 @@ class Demand:
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     content: str | None = None
+    typed: str | None = None
+    """The lines that keys spell in a terminal, whatever reads them; empty for opening one."""
+    raised: bool = False
+    """They go to a terminal in which something has raised its rights before."""
+    forwards: int | None = None
+    """The port of the host that a tunnel would lead to."""
 
     @property
     def title(self) -> str:

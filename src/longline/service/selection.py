@@ -1,8 +1,10 @@
 """From what the model wrote in `host` to registered hosts. It can name hosts, never addresses."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
+from longline.config.access import Grant
 from longline.config.folders import DEFAULT_FILE
 from longline.config.model import Config, Host
 from longline.core.errors import HostNotFound, InvalidArgument
@@ -30,6 +32,14 @@ def select(config: Config, selector: str | None) -> list[Host]:
             raise HostNotFound(f"No registered host matches {term[:200]!r}.", _choices(config, term[:200]))
         chosen.update((host.name, host) for host in found)
     return list(chosen.values())
+
+
+def granted(config: Config, grant: Grant) -> Config:
+    """The configuration as a caller sees it. Other hosts don't exist for it, not even in suggestions."""
+    if "*" in grant.hosts:
+        return config
+    hosts = {name: host for name, host in config.hosts.items() if any(_matches(host, term) for term in grant.hosts)}
+    return replace(config, hosts=hosts)
 
 
 def how_to_register(config: Config) -> str:
