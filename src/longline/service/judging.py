@@ -16,6 +16,9 @@ from longline.shell.session import ShellState
 
 
 def judge(host: Host, demand: Demand, *, opaque: bool = False) -> Ruling:
+    if demand.forwards is not None and demand.forwards not in host.tunnels:
+        reason = f"port {demand.forwards} is not among its tunnels ({', '.join(map(str, host.tunnels)) or 'none'})"
+        return Ruling(Decision.REFUSE, Risk.UNKNOWN, "tunnels", reason, advice="Only the user can add a port there.")
     try:
         return rule_on(list(_subjects(host, demand, opaque)), host.policies, inspecting=demand.inspecting)
     except CommandRefused as error:
@@ -31,7 +34,11 @@ def _subjects(host: Host, demand: Demand, opaque: bool) -> Iterator[Subject]:
         yield Subject(verdict, command, demand.sudo, opaque)
     for path in demand.writes:
         yield Subject(_judge_write(posixpath.join(host.cwd or "", path), demand), sudo=demand.sudo)
-    if not demand.commands and not demand.writes:
+    if demand.typed is not None:
+        yield Subject(Verdict(Risk.UNKNOWN, demand.raised), demand.typed, demand.sudo, opaque=True, typed=True)
+    elif demand.forwards is not None:
+        yield Subject(Verdict(Risk.UNKNOWN, rule="tunnel", reason="the guard can't see what goes through a tunnel"))
+    elif not demand.commands and not demand.writes:
         yield Subject(Verdict(Risk.READ, rule="read", reason="it only reads"), sudo=demand.sudo)
 
 
