@@ -1,5 +1,6 @@
 """The entry point: which subcommand runs, and how its failure is shown."""
 
+import gc
 import importlib
 import re
 import sys
@@ -90,6 +91,7 @@ def _allow_many_files() -> None:
 
 def main() -> None:
     _allow_many_files()
+    gc.set_threshold(10_000)  # at the usual 700, a large fan-out spends up to 40% of its time in the collector
     try:
         longline(_with_subcommand(sys.argv[1:]), prog_name="longline")
     except LonglineError as error:

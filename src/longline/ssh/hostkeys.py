@@ -15,7 +15,7 @@ from longline.ssh.algorithms import offered
 from longline.ssh.known_hosts import AUTHORITY, REVOKED, Entry, KnownHostsFile, PublicKey, entry_name
 
 _USER_FILES = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2", "/etc/ssh/ssh_known_hosts")
-_NAMING_FLAGS = ("--ssh-config-file", "--ssh-hosts", "--host", "--port")  # none of these can hold a secret
+_NAMING_FLAGS = ("--ssh-config-file", "--ssh-hosts", "--host", "--port", "--inventory")  # none can hold a secret
 _NOTHING_SENT = "No credential was sent."
 
 

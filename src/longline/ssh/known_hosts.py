@@ -9,7 +9,6 @@ import hashlib
 import hmac
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,10 +53,16 @@ def entry_name(address: str, port: int) -> str:
 
 
 class _Index:
-    def __init__(self, path: Path, data: bytes) -> None:
-        self._exact: dict[str, list[Entry]] = defaultdict(list)
+    def __init__(self, path: Path, data: bytes, earlier: "_Index | None") -> None:
+        """Of a file that has only grown, only the new lines are parsed: a fleet's first use adds one for each host."""
+        self._data: bytes = data
+        self._exact: dict[str, list[Entry]] = {}
         self._patterns: list[tuple[Callable[[str], bool], Entry]] = []
-        for number, line in enumerate(data.decode("utf-8-sig", "replace").split("\n"), 1):
+        known = b""
+        if earlier and earlier._data.endswith(b"\n") and data.startswith(earlier._data):
+            known, self._exact, self._patterns = earlier._data, dict(earlier._exact), list(earlier._patterns)
+        lines = data[len(known) :].decode("utf-8-sig", "replace").split("\n")
+        for number, line in enumerate(lines, known.count(b"\n") + 1):
             with contextlib.suppress(ValueError):  # like ssh, pass over a malformed line
                 self._add(line.split(), path, number)
 
@@ -74,7 +79,7 @@ class _Index:
             self._patterns.append((_wildcards(names.lower().split(",")), entry))
         else:
             for name in names.lower().split(","):
-                self._exact[name].append(entry)
+                self._exact[name] = [*self._exact.get(name, ()), entry]
 
     def find(self, name: str) -> list[Entry]:
         return self._exact.get(name, []) + [entry for matches, entry in self._patterns if matches(name)]
@@ -102,7 +107,8 @@ class KnownHostsFile:
             version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             cached = self._cached
             if cached is None or cached[0] != version:
-                cached = self._cached = (version, _Index(self.path, self.path.read_bytes()))
+                index = _Index(self.path, self.path.read_bytes(), cached[1] if cached else None)
+                cached = self._cached = (version, index)
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:  # passing over the file would turn a changed key into a new host
