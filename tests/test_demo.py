@@ -26,7 +26,7 @@ def test_the_tour_shows_real_replies_and_leaves_nothing(temporary, scratch_home)
         assert shown in tour.stdout
     for shown in ("2 hosts (web1,web2)", "ssh_session", "COMMAND_REFUSED"):
         assert shown in tour.stdout
-    assert len(tour.stdout.splitlines()) < 110
+    assert len(tour.stdout.splitlines()) < 120
     assert [*temporary.iterdir(), *scratch_home.iterdir(), *Path.cwd().iterdir()] == []
     assert not Path(os.environ["LONGLINE_HOME"]).exists()
 

@@ -29,19 +29,19 @@ async def test_a_small_file_is_returned_exactly(host):
         assert "is empty" in await agent.call("ssh_read_file", path="empty")
 
 
-async def test_relative_paths_start_at_the_hosts_cwd(host):
-    (host.home / "app").mkdir()
-    (host.home / "app" / "f").write_text("in app")
-    (host.home / "f").write_text("at home")
-    async with connect({"web": host.entry(cwd="~/app")}) as agent:
+async def test_relative_paths_start_at_the_hosts_cwd(either):
+    (either.home / "app").mkdir()
+    (either.home / "app" / "f").write_text("in app")
+    (either.home / "f").write_text("at home")
+    async with connect({"web": either.entry(cwd="~/app")}) as agent:
         assert await agent.call("ssh_read_file", path="f") == "in app"
         assert await agent.call("ssh_read_file", path="~/f") == "at home"
         assert names(await agent.call("ssh_list_dir")) == ["f"]
 
 
-async def test_lines_by_offset_limit_and_tail(host):
-    (host.home / "n").write_text("".join(f"{n}\n" for n in range(1, 101)))
-    async with connect({"web": host.entry()}) as agent:
+async def test_lines_by_offset_limit_and_tail(either):
+    (either.home / "n").write_text("".join(f"{n}\n" for n in range(1, 101)))
+    async with connect({"web": either.entry()}) as agent:
         middle = await agent.call("ssh_read_file", path="n", offset=10, limit=2)
         assert middle.startswith("10\n11\n[longline: lines 10-11")
         assert "offset=12" in middle
@@ -78,10 +78,10 @@ async def test_the_tail_of_a_huge_log_fetches_only_its_end(either, make_relay):
     assert relay.connections == 1
 
 
-async def test_binary_and_foreign_bytes(host):
-    (host.home / "bin").write_bytes(b"\x7fELF\0\0" + random.Random(1).randbytes(50_000))
-    (host.home / "latin").write_bytes(b"caf\xe9 \x1b[31m\n" * 5000)
-    async with connect({"web": host.entry()}) as agent:
+async def test_binary_and_foreign_bytes(either):
+    (either.home / "bin").write_bytes(b"\x7fELF\0\0" + random.Random(1).randbytes(50_000))
+    (either.home / "latin").write_bytes(b"caf\xe9 \x1b[31m\n" * 5000)
+    async with connect({"web": either.entry()}) as agent:
         for arguments in ({}, {"limit": 1}, {"tail": 1}):
             assert "ssh_download" in await agent.call("ssh_read_file", path="bin", **arguments)
         reply = await agent.call("ssh_read_file", path="latin")

@@ -224,9 +224,9 @@ async def test_dropbear(dropbear):
         assert await agent.call("ssh_read_file", path="~/f") == "two"
 
 
-async def test_appends_keep_the_inode_and_all_land(host):
-    log = host.home / "log"
-    async with connect({"web": host.entry()}) as agent:
+async def test_appends_keep_the_inode_and_all_land(either):
+    log = either.home / "log"
+    async with connect({"web": either.entry()}) as agent:
         await asyncio.gather(
             *(agent.call("ssh_write_file", path=log, content=f"{n}\n", append=True) for n in range(30))
         )
@@ -235,7 +235,7 @@ async def test_appends_keep_the_inode_and_all_land(host):
     *small, large = log.read_text().split("\n")
     assert (sorted(map(int, small)), large) == (list(range(30)), "7" * 400_000)
     assert log.stat().st_ino == inode
-    assert not litter(host.home)
+    assert not litter(either.home)
 
 
 async def test_a_write_takes_one_channel_of_a_tight_budget(make_sshd):

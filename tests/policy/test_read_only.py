@@ -12,10 +12,14 @@ def attempts(local, session):
     """For each tool, calls that between them use every argument, each trying to change the host if it can."""
     return {
         "ssh_hosts": [{}],
-        "ssh_inspect": [{"command": WRITE, "cwd": ".", "timeout": 5, "sudo": True, "retry_for": 1}, {"command": WRITE, "session": session}],
+        "ssh_inspect": [
+            {"command": WRITE, "cwd": ".", "timeout": 5, "sudo": True, "retry_for": 1},
+            {"command": WRITE, "session": session},
+        ],
         "ssh_exec": [
             {"command": WRITE, "cwd": ".", "timeout": 5, "pty": True},
-            {"command": "sh", "stdin": WRITE, "sudo": True, "batch": 1}, {"command": WRITE, "session": session},
+            {"command": "sh", "stdin": WRITE, "sudo": True, "batch": 1},
+            {"command": WRITE, "session": session},
         ],
         "ssh_output": [{"run": "run-0", "offset": 0, "grep": WRITE, "wait": 0, "until": WRITE}],
         "ssh_status": [{"section": "processes", "filter": f"'$({WRITE})'"}, {"section": "summary"}],
@@ -32,9 +36,23 @@ def attempts(local, session):
         "ssh_write_file": [
             {"path": "made", "content": "x", "mode": "777"},
             {"path": "old", "content": "x", "append": True},
+            {"path": "old", "content": "old", "sudo": True, "validate": WRITE},
         ],
-        "ssh_upload": [{"local_path": str(local / "file"), "remote_path": "old"}],
-        "ssh_download": [{"remote_path": "old", "local_path": str(local / "copy")}],
+        "ssh_edit_file": [
+            {"path": "old", "old": "o", "new": "x", "all": True},
+            {"path": "old", "old": "o", "new": "x", "sudo": True, "validate": f"{WRITE} %s"},
+        ],
+        "ssh_undo": [{}, {"change": "chg-0"}],  # tests/files/test_undo.py has a real change
+        "ssh_upload": [
+            {"local_path": str(local / "file"), "remote_path": "old"},
+            {"local_path": str(local), "remote_path": "made", "exclude": "x", "delete": True, "dry_run": False},
+            {"local_path": str(local), "remote_path": "made", "dry_run": True},
+        ],
+        "ssh_copy": [{"path": "old", "to_host": "web", "to_path": "made"}],
+        "ssh_download": [
+            {"remote_path": "old", "local_path": str(local / "copy")},
+            {"remote_path": ".", "local_path": str(local / "all"), "exclude": "x", "delete": True, "dry_run": False},
+        ],
     }
 
 

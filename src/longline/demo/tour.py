@@ -56,8 +56,9 @@ async def _walk(guide: "_Guide", stage: Stage) -> None:
     reply = await on_demo("ssh_exec", expect="run-", command="cat shop/access.log")
     await guide.call("ssh_output", expect="db_pool = 2", run=_id("run", reply), grep=" 500 ")
 
-    guide.say("Files are replaced atomically, so none is ever half written.")
-    await on_demo("ssh_write_file", path="shop/shop.conf", content="db_pool = 20\n")
+    guide.say("An edit lands atomically, shows its diff, and can be undone.")
+    reply = await on_demo("ssh_edit_file", expect="+db_pool = 20", path="shop/shop.conf", old="= 2", new="= 20")
+    await guide.call("ssh_undo", expect="Restored", change=_id("chg", reply))
 
     guide.say("Slow is not failed: after 45 s (here 1 s) a call answers, and work goes on.")
     reply = await on_demo("ssh_exec", expect="running", command="echo migrating; sleep 1.3; echo done")

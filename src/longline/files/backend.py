@@ -1,14 +1,14 @@
 """What `files` needs from a way to reach a host's file system. Paging, locking and policy stay above this line."""
 
 import stat
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from longline.ssh.sftp_wire import Entry, Stat
 
-__all__ = ["Backend", "Change", "Draft", "Entry", "Fetched", "Located", "Progress", "Sink", "Source", "Stat", "kind_of"]
+__all__ = ["Backend", "Draft", "Entry", "Fetched", "Located", "Progress", "Sink", "Source", "Stat", "kind_of"]
 
 Progress = Callable[[int, int], None]
 """Called with the bytes done and the total."""
@@ -44,6 +44,10 @@ class Located:
     """Outermost first."""
 
 
+async def always_ready() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Source:
     size: int
@@ -53,18 +57,18 @@ class Source:
     """For a file that does not exist yet, before the host's umask."""
     verify: Callable[[], None] = lambda: None
     """Raises if the bytes may have changed while they were read."""
+    ready: Callable[[], Awaitable[None]] = always_ready
+    """Awaited before each block is read, for content that is still arriving."""
+    owner: tuple[int, int] | None = None
+    """The user and group of a file that does not exist yet, where the account may give them."""
+    mtime: int | None = None
+    """For the copy, where it can be given."""
+    identity: object = None
+    """Equal only for the same file, unchanged. Without one, a write is never resumed."""
 
     @classmethod
     def of(cls, data: bytes) -> "Source":
         return cls(len(data), lambda offset, length: data[offset : offset + length])
-
-
-@dataclass(frozen=True)
-class Change:
-    target: Located
-    """As it was before."""
-    in_place: str = ""
-    """Why it could not be swapped."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +101,8 @@ class Backend(Protocol):
     def read(self, path: bytes, start: int, size: int) -> AsyncGenerator[bytes]:
         """The bytes from `start` to `size`, in order. With size 0, which /proc reports, to the real end."""
 
-    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> Fetched:
-        """Delivers the whole file as fast as it can."""
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress, start: int = 0) -> Fetched:
+        """Delivers the file as fast as it can. It may leave out what lies before `start`."""
 
     def stage(
         self, target: Located, source: Source, mode: int | None, progress: Progress
@@ -107,5 +111,11 @@ class Backend(Protocol):
 
     async def append(self, target: Located, data: bytes, mode: int | None) -> None:
         """Adds all of `data` to an existing file, or none of it."""
+
+    async def truncate(self, target: Located, size: int, mode: int | None) -> None:
+        """Takes an append back, unless the file's length has changed since it was located."""
+
+    async def unlink(self, target: Located, directories: int) -> None:
+        """Removes a file, and up to so many directories above it if that empties them."""
 
     async def close(self) -> None: ...

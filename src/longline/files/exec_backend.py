@@ -23,6 +23,10 @@ class ExecBackend:
         self._runner = runner
         self._streams = Streams(runner, link.host.name, sudo=sudo)
 
+    @property
+    def streams(self) -> Streams:
+        return self._streams
+
     async def locate(self, path: bytes) -> Located:
         was_warm = self._runner.known_login is not None
         try:
@@ -75,7 +79,7 @@ class ExecBackend:
                     await stream.write(b"\n")
             stream.check("read", path)
 
-    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> Fetched:
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress, start: int = 0) -> Fetched:
         folder, name = posixpath.split(path)
         async with self._streams.open(scripts.fill(scripts.FETCH, folder=folder, name=name)) as stream:
             if (heading := await stream.until(b"\n")) is None:
@@ -101,6 +105,12 @@ class ExecBackend:
         source = Source.of(data)
         async with exec_writing.stage(self._streams, target, source, mode, lambda *_: None, append=True) as draft:
             await draft.commit()
+
+    async def truncate(self, target: Located, size: int, mode: int | None) -> None:
+        await exec_writing.truncate(self._streams, target, size, mode)
+
+    async def unlink(self, target: Located, directories: int) -> None:
+        await exec_writing.unlink(self._streams, target, directories)
 
     async def close(self) -> None:
         await self._streams.close()

@@ -22,6 +22,7 @@ async def stage(
     old, room = target.stat, draft_name()
     folder, name = posixpath.split(target.path)
     backup = b"older" if name == b"old" else b"old"
+    owner = (old.uid, old.gid) if old else source.owner
     script = scripts.fill(
         scripts.STAGE,
         folder=folder,
@@ -33,7 +34,8 @@ async def stage(
         size=source.size,
         replacing=old is not None,
         flush=not append and (old is not None or source.size <= _BLOCK_BYTES),
-        owner=f"{old.uid}:{old.gid}".encode() if old and not append else b"",
+        owner=":".join(map(str, owner)).encode() if owner and not append else b"",
+        when=scripts.moment(source.mtime),
         mode=scripts.octal(mode),
         final=scripts.octal(stat.S_IMODE(old.mode) if old and mode is None else mode),
         masked=not old and mode is None and source.new_mode != Source.new_mode and source.new_mode,
@@ -42,12 +44,32 @@ async def stage(
         for offset in range(0, source.size, _BLOCK_BYTES):
             if stream.process.channel.exited or stream.process.channel.closed:
                 break
+            await source.ready()
             block = source.read(offset, min(_BLOCK_BYTES, source.size - offset))
             await stream.write(block)
             progress(offset + len(block), source.size)
         draft = _Draft(stream, target, append)
         await draft.prepare(room, backup)
         yield draft
+
+
+async def truncate(streams: Streams, target: Located, size: int, mode: int | None) -> None:
+    was = failures.regular(target).size
+    await _change(streams, scripts.TRUNCATE, "write", target.path, was=was, size=size, mode=scripts.octal(mode))
+
+
+async def unlink(streams: Streams, target: Located, directories: int) -> None:
+    await _change(streams, scripts.UNLINK, "remove", target.path, made=directories)
+
+
+async def _change(streams: Streams, body: str, verb: str, path: bytes, **values: bytes | int) -> None:
+    folder, name = posixpath.split(path)
+    async with streams.open(scripts.fill(body, folder=folder, name=name, **values)) as stream:
+        with failures.past_return(path):
+            await stream.rest()
+            if stream.code() == 4:
+                raise failures.mode_not_set(path)
+            stream.check(verb, path)
 
 
 class _Draft:

@@ -22,6 +22,18 @@ class Denied(PermissionDenied):
     """The file system said no, and root might be let through."""
 
 
+class DiskFull(FileFailed):
+    """No use going on to the next file."""
+
+
+class ModeNotSet(PermissionDenied):
+    """The content has changed all the same."""
+
+
+class Damaged(FileFailed):
+    """A write in place was broken off."""
+
+
 def not_found(path: bytes) -> FileNotFound:
     return FileNotFound(f"{show(path)} does not exist.", "List its directory with ssh_list_dir.")
 
@@ -60,6 +72,13 @@ def changed_while_read(path: bytes) -> FileChanged:
     )
 
 
+def changed_meanwhile(path: bytes) -> FileChanged:
+    return FileChanged(
+        f"Something else changed {show(path)} during this call, so it was left as that made it.",
+        "Read it again, and repeat the change if it is still right.",
+    )
+
+
 def check_poured(code: int | None, said: str, target: bytes, backup: bytes | None) -> None:
     """Takes the exit code of `scripts.OVERWRITE` or `scripts.APPEND`."""
     if code == 1:
@@ -67,21 +86,21 @@ def check_poured(code: int | None, said: str, target: bytes, backup: bytes | Non
     if code == 4:
         raise mode_not_set(target)
     if code != 0:
-        raise FileFailed(
+        raise Damaged(
             f"Writing {show(target)} in place was broken off, and it may be damaged: {said}",
             "Read it to check." + (f" Its old content is in {show(backup)}/ on the host." if backup else ""),
         )
 
 
-def disk_full(path: bytes) -> FileFailed:
-    return FileFailed(
+def disk_full(path: bytes) -> DiskFull:
+    return DiskFull(
         f"The host's disk has no room for {show(path)}; nothing was changed.",
         "Free some space (see `df -h`). The old and the new content must fit side by side.",
     )
 
 
-def mode_not_set(path: bytes) -> PermissionDenied:
-    return PermissionDenied(
+def mode_not_set(path: bytes) -> ModeNotSet:
+    return ModeNotSet(
         f"{show(path)} was written, but the host refused to set its mode.", "Don't write it again; check its mode."
     )
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 
 from longline.core.output import first_part, last_part
 from longline.core.text import decode, printable
+from longline.files import masks
+from longline.files.masks import FindMasks
 
 PAGE_BYTES = 16_000
-TAIL_WINDOW_BYTES = PAGE_BYTES + 1
-"""One more than a page, to tell whether the page starts a line."""
+CONTEXT_BYTES = 32 << 10
+"""Fetched on both sides of a page, to know a secret that reaches into it: more than any token or key."""
+TAIL_WINDOW_BYTES = PAGE_BYTES + 1 + CONTEXT_BYTES
 
 _PART_OF_TEXT = "\n\r\f\u200c\u200d\u200e\u200f"
 
@@ -26,51 +29,66 @@ class Excerpt:
     cut: bool = False
     """Whether `data` is only a part of one long line."""
     binary: bool = False
+    before: bytes = b""
+    after: bytes = b""
 
     @property
     def lines(self) -> int:
         return _count(self.data)
+
+    def masked(self, find_masks: FindMasks) -> bytes:
+        around, start = self.before + self.data + self.after, len(self.before)
+        return masks.apply(around, find_masks(around), start, start + len(self.data)) if self.data else b""
 
 
 def as_text(data: bytes) -> str:
     return printable(decode(data), keep=_PART_OF_TEXT)
 
 
-async def head(chunks: AsyncIterator[bytes], start: int, skip: int, limit: int | None) -> Excerpt:
-    """Up to `limit` lines after the first `skip`. Past the end, it is empty and `first_line` follows the last."""
-    numbered, skipped, data, in_line = start == 0, 0, b"", False
+async def head(chunks: AsyncIterator[bytes], start: int, skip: int, limit: int | None, lead: int = 0) -> Excerpt:
+    """Up to `limit` lines after the first `skip`, of chunks that begin `lead` bytes before `start`.
+
+    Past the end, it is empty and `first_line` follows the last.
+    """
+    numbered, skipped, before, data, in_line = start == 0, 0, b"", b"", False
     async for chunk in chunks:
+        if lead:
+            before, chunk, lead = before + chunk[:lead], chunk[lead:], max(0, lead - len(chunk))
         if skipped < skip:
             ends = min(chunk.count(b"\n"), skip - skipped)
             skipped += ends
             rest = chunk.split(b"\n", ends)[-1] if skipped == skip else b""
             in_line = skipped < skip and not chunk.endswith(b"\n")
+            before = (before + chunk[: len(chunk) - len(rest)])[-CONTEXT_BYTES:]
             start, chunk = start + len(chunk) - len(rest), rest
         data += chunk
-        if len(data) > PAGE_BYTES:
+        if len(data) > PAGE_BYTES + CONTEXT_BYTES:
             break
-    shown = b"".join(_fitting(_split(data[: PAGE_BYTES + 1])[:limit]))
+    shown = b"".join(_fitting(split(data[: PAGE_BYTES + 1])[:limit]))
     cut = bool(data) and not shown
     if cut:
         shown = _clip(data)
     first_line = skipped + in_line + 1 if numbered else None
     binary = _is_binary(shown, start, cut, data[:PAGE_BYTES])
-    return Excerpt(shown, start, first_line, len(shown) < len(data), cut, binary)
+    after = data[len(shown) :]
+    return Excerpt(shown, start, first_line, bool(after), cut, binary, before, after)
 
 
 async def tail(chunks: AsyncIterator[bytes], start: int, count: int) -> Excerpt:
     """The last `count` lines, of chunks that begin at least TAIL_WINDOW_BYTES before the end or at the start."""
-    end, data = start, b""
+    end, window = start, b""
     async for chunk in chunks:
         end += len(chunk)
-        data = (data + chunk)[-TAIL_WINDOW_BYTES:]
-    shown = b"".join(reversed(_fitting(_split(data)[::-1][:count])))
+        window = (window + chunk)[-TAIL_WINDOW_BYTES:]
+    data = window[-PAGE_BYTES - 1 :]  # one more than a page, to tell whether the page starts a line
+    shown = b"".join(reversed(_fitting(split(data)[::-1][:count])))
     cut = bool(data) and not shown
     if cut:
         shown = _clip_front(data)
-    first_line = data.count(b"\n", 0, len(data) - len(shown)) + 1 if end == len(data) else None
+    before = window[: len(window) - len(shown)]
+    first_line = before.count(b"\n") + 1 if end == len(window) else None
     start = end - len(shown)
-    return Excerpt(shown, start, first_line, cut=cut, binary=_is_binary(shown, start, cut, data))
+    return Excerpt(shown, start, first_line, cut=cut, binary=_is_binary(shown, start, cut, data), before=before)
 
 
 def within(part: Excerpt, budget: int, *, from_end: bool) -> Excerpt:
@@ -79,10 +97,12 @@ def within(part: Excerpt, budget: int, *, from_end: bool) -> Excerpt:
         return part
     if not from_end:
         data = first_part(part.data, budget) or part.data[:budget]
-        return replace(part, data=data, more=True, cut=not data.endswith(b"\n"))
+        after = part.data[len(data) :] + part.after
+        return replace(part, data=data, more=True, cut=not data.endswith(b"\n"), after=after)
     data = last_part(part.data, budget)
     dropped = part.data[: len(part.data) - len(data)]
     first_line = part.first_line and part.first_line + dropped.count(b"\n")
+    part = replace(part, before=part.before + dropped)
     return replace(part, data=data, start=part.start + len(dropped), first_line=first_line, cut=dropped[-1:] != b"\n")
 
 
@@ -93,7 +113,7 @@ def _is_binary(shown: bytes, start: int, cut: bool, around: bytes) -> bool:
     return b"\0" in around and around.decode("utf-8", "replace").count("\ufffd") > len(around) / 50
 
 
-def _split(data: bytes) -> list[bytes]:
+def split(data: bytes) -> list[bytes]:
     *whole, last = data.split(b"\n")
     return [line + b"\n" for line in whole] + ([last] if last else [])
 
@@ -125,7 +145,7 @@ def _clip(data: bytes) -> bytes:
 
 
 def _clip_front(data: bytes) -> bytes:
-    data = _split(data)[-1][-PAGE_BYTES:]
+    data = split(data)[-1][-PAGE_BYTES:]
     while True:
         data = data[:3].lstrip(bytes(range(0x80, 0xC0))) + data[3:]
         if _cost(data) <= PAGE_BYTES:

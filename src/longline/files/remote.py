@@ -2,17 +2,21 @@
 
 import posixpath
 import stat
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from longline.commands.runner import Runner
 from longline.core.errors import InvalidArgument, Unsupported
-from longline.files import failures, lines, listing, paths
-from longline.files.backend import KERNEL, Backend, Change, Entry, Fetched, Located, Progress, Sink, Source
+from longline.files import failures, lines, listing, local, paths
+from longline.files.backend import KERNEL, Backend, Entry, Located
+from longline.files.claim import Claim
 from longline.files.exec_backend import ExecBackend
 from longline.files.lines import Excerpt
+from longline.files.resuming import Partials
 from longline.files.sftp_backend import SftpBackend
+from longline.files.tree_host import HostTree
 from longline.files.turns import Turns
 from longline.ssh.link import Link
 
@@ -37,6 +41,7 @@ class RemoteFiles:
         self._backend: Backend = self._exec if login else SftpBackend(link, runner)
         self._backends = {self._backend, self._exec}
         self._turns: Turns = login._turns if login else Turns()
+        self._downloads = Partials(local.discard)
         is_root = login or link.host.username == "root"
         self.as_root: RemoteFiles = self if is_root else RemoteFiles(link, runner, login=self)
 
@@ -51,8 +56,9 @@ class RemoteFiles:
         return Page([(entry, targets.get(entry.name)) for entry in entries], total)
 
     async def head(self, file: Located, start: int, skip: int, limit: int | None) -> Excerpt:
-        async with aclosing(self._backend.read(file.path, start, _readable_size(file))) as chunks:
-            return await lines.head(chunks, start, skip, limit)
+        lead = min(start, lines.CONTEXT_BYTES)
+        async with aclosing(self._backend.read(file.path, start - lead, _readable_size(file))) as chunks:
+            return await lines.head(chunks, start, skip, limit, lead)
 
     async def whole(self, file: Located, max_bytes: int) -> bytes | None:
         """None if the file is larger."""
@@ -67,22 +73,18 @@ class RemoteFiles:
         async with aclosing(self._backend.read(file.path, start, size)) as chunks:
             return await lines.tail(chunks, start, count)
 
-    async def fetch(self, file: Located, sink: Sink, progress: Progress) -> Fetched:
-        _readable_size(file)
-        return await self._backend.fetch(file.path, sink, progress)
+    async def tree(self, root: bytes) -> HostTree:
+        """`root` was located, and what lies below it is the caller's to check."""
+        if isinstance(self._backend, SftpBackend):
+            return await self._backend.tree(root, self._exec.streams, self._downloads)
+        return HostTree(root, self._exec, self._exec.streams, self._downloads)
 
-    async def write(
-        self,
-        path: str,
-        source: Source,
-        check: Check,
-        progress: Progress,
-        *,
-        mode: int | None = None,
-        append: bool = False,
-        name: bytes | None = None,
-    ) -> Change:
-        """If `path` is a directory, or ends in a slash, the file goes into it as `name`."""
+    def require_readable(self, file: Located) -> None:
+        _readable_size(file)
+
+    @asynccontextmanager
+    async def claim(self, path: str, check: Check, name: bytes | None = None) -> AsyncIterator[Claim]:
+        """If `path` is a directory, or ends in a slash, the file is `name` in it."""
         wanted = paths.parse(path, self._cwd)
         if wanted.endswith(b"/"):
             if name is None:
@@ -96,14 +98,11 @@ class RemoteFiles:
                 if changed:
                     target = await self._locate(target.path, check)
                 _require_writable(target, check)
-                if append and target.stat:
-                    await self._backend.append(target, source.read(0, source.size), mode)
-                    return Change(target)
-                async with self._backend.stage(target, source, mode, progress) as draft:
-                    source.verify()
-                    return Change(target, await draft.commit())
+                locate = partial(self._locate, check=check)
+                yield Claim(target, self._backend, locate, pipelined=self._backend is not self._exec)
 
     async def close(self) -> None:
+        self._downloads.clear()
         for backend in self._backends:
             await backend.close()
         if self.as_root is not self:

@@ -1,6 +1,7 @@
 """The shell that the file tools run on a host. It keeps to what GNU, BusyBox and the BSDs have in common."""
 
 import re
+import time
 
 from longline.shell.quoting import quote
 
@@ -113,6 +114,21 @@ enter "$folder" "$folder"; hold
 stat -L $as ${{fields%/*}}/ "$held" && cat <&4 && stat -L $as ${{fields%/*}}/ "$held" >&2
 """
 
+TRUNCATE = f"""{_BASICS}\
+enter "$folder" "$folder"; hold
+[ -w "$held" ] || exit {DENIED}
+[ $(wc -c <"$held") -eq $was ] || exit {MOVED}
+dd if=/dev/null of="$held" bs=1 seek=$size || exit 1
+[ -z "$mode" ] || chmod "$mode" "$held" || exit 4
+"""
+
+UNLINK = f"""{_BASICS}\
+enter "$folder" "$folder"
+rm -f "./$name" || exit 1
+while [ $((made -= 1)) -ge 0 ] && left=${{PWD##*/}} && cd -P .. && rmdir "./$left"; do :; done 2>/dev/null
+exit 0
+"""
+
 # The draft lies in a directory of its own, which the script stands in and nobody else may enter, so no name that it
 # uses can be swapped. It has the target's name because `mv NAME ..` never follows a link that has replaced the target.
 # Only a line that comes after the counted content changes the target: the end of the input just removes the draft.
@@ -158,6 +174,7 @@ while echo waiting; read -r step labels; do
   swap)
     trap "" HUP INT PIPE TERM
     [ -z "$final" ] || chmod "$final" "$draft" || [ -z "$mode$replacing" ] || exit 1
+    [ -z "$when" ] || TZ=UTC0 touch -c -t "$when" "$draft" 2>/dev/null
     mv -f "$draft" .. && exit
     [ -n "$replacing" ] || exit 1;;
   *)
@@ -168,17 +185,38 @@ done
 exit 1
 """
 
+_SUM = 'sum=sha256sum; command -v $sum >/dev/null || sum="shasum -a 256"\n'
+DIGESTS = _SUM + "xargs -0 $sum 2>/dev/null"
+PREFIX_DIGEST = _SUM + '[ -f "$file" ] && [ ! -L "$file" ] && head -c $length <"$file" | $sum'
+_IN_FOLDER = _BASICS + 'enter "$folder" "$folder"\n'
+MAKE_FOLDER = _IN_FOLDER + 'mkdir ${mode:+-m $mode} "./$name"'
+REMOVE = _IN_FOLDER + 'if [ -n "$is_folder" ]; then rmdir "./$name"; else rm -f "./$name"; fi'
+# Four digits leave a directory's inherited set-group-id bit alone.
+SETTLE = f"""{_IN_FOLDER}[ ! -L "./$name" ] || exit {MOVED}
+chmod "$mode" "./$name" && TZ=UTC0 touch -c -t "$when" "./$name"
+"""
+# `mv` would follow a link to a directory, so the new link is made under its own name in a directory of its own.
+MAKE_LINK = f"""{_IN_FOLDER}mkdir -m 700 "./$room" || exit
+trap 'rm -f "./$room/$name"; rmdir "./$room"' EXIT
+ln -s -- "$link" "./$room/$name" && mv -f "./$room/$name" .
+"""
+
 
 def fill(body: str, **values: bytes | int | bool) -> str:
     """The script with its variables set. False is the empty word."""
-    return "".join(f"{name}={_word(value)}\n" for name, value in values.items()) + body
+    return "".join(f"{name}={word(value)}\n" for name, value in values.items()) + body
+
+
+def moment(mtime: int | None) -> bytes:
+    """As `touch -t` takes it, in UTC."""
+    return b"" if mtime is None else time.strftime("%Y%m%d%H%M.%S", time.gmtime(max(mtime, 0))).encode()
 
 
 def octal(mode: int | None) -> bytes:
     return b"" if mode is None else b"%05o" % mode
 
 
-def _word(value: bytes | int | bool) -> str:
+def word(value: bytes | int | bool) -> str:
     """A script is text, so bytes outside ASCII are spelled in octal."""
     if isinstance(value, int):
         return "" if value is False else f"{value:d}"

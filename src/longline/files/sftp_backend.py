@@ -10,10 +10,13 @@ from longline.commands.runner import Runner
 from longline.core.errors import ConnectionFailed
 from longline.files import failures
 from longline.files.backend import Draft, Entry, Fetched, Located, Progress, Sink, Source
+from longline.files.exec_stream import Streams
 from longline.files.host_shell import HostShell
+from longline.files.resuming import Partials
 from longline.files.sftp_reading import Block, entries, stream
 from longline.files.sftp_writing import Writer
 from longline.files.stripes import Extras, Stripes
+from longline.files.tree_sftp import SftpTree
 from longline.ssh.link import Link
 from longline.ssh.sftp import Sftp, Stalled
 from longline.ssh.sftp_channels import SftpChannels
@@ -60,7 +63,7 @@ class SftpBackend:
                 async for chunk in chunks:
                     yield chunk
 
-    async def fetch(self, path: bytes, sink: Sink, progress: Progress) -> Fetched:
+    async def fetch(self, path: bytes, sink: Sink, progress: Progress, start: int = 0) -> Fetched:
         sftp = await self._channels.kept()
         changed = failures.changed_while_read(path)
 
@@ -84,7 +87,7 @@ class SftpBackend:
             else:
                 length = before.size
                 extras = Extras(self._channels, path, Open.READ, is_same=lambda now: now == before)
-                await Stripes(length, move, progress).run(sftp, handle, extras)
+                await Stripes(length, move, progress, min(start, length)).run(sftp, handle, extras)
             after = await sftp.fstat(handle)
         if failures.was_rewritten(before, after):
             raise changed
@@ -98,7 +101,17 @@ class SftpBackend:
     async def append(self, target: Located, data: bytes, mode: int | None) -> None:
         await self._writer.append(target, data, mode)
 
+    async def truncate(self, target: Located, size: int, mode: int | None) -> None:
+        await self._writer.truncate(target, size, mode)
+
+    async def unlink(self, target: Located, directories: int) -> None:
+        await self._writer.unlink(target, directories)
+
+    async def tree(self, root: bytes, streams: Streams, downloads: Partials) -> SftpTree:
+        return SftpTree(root, self, streams, downloads, self._writer, await self._channels.kept())
+
     async def close(self) -> None:
+        await self._writer.close()
         await self._shell.close()
         self._channels.close()
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from longline.files.backend import Entry
 from longline.ssh.sftp import Sftp
 
-_FIRST_BLOCK_BYTES = 16 << 10
+_FIRST_BLOCK_BYTES = 80 << 10  # a page, with its context on both sides
 _MAX_BLOCKS_AHEAD = 16
 _FIRST_BATCHES_AHEAD = 4
 _MAX_BATCHES_AHEAD = 32

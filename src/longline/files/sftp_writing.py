@@ -13,11 +13,12 @@ import stat
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 
-from longline.core.errors import ConnectionFailed, OutcomeUnknown, Unsupported
+from longline.core.errors import ConnectionFailed, LonglineError, OutcomeUnknown, Unsupported
 from longline.files import failures
 from longline.files.backend import Draft, Located, Progress, Source
 from longline.files.host_shell import HostShell
 from longline.files.paths import draft_name, show
+from longline.files.resuming import Partial, Partials, digest
 from longline.files.sftp_reading import entries
 from longline.files.stripes import Extras, Stripes
 from longline.files.ties import ATTRIBUTES, CLOSED_DIRECTORY, MOUNT_POINT, OTHER_OWNER, Ties, hard_links
@@ -38,10 +39,29 @@ class Writer:
         self.shell = shell
         self.orphans: list[bytes] = []
         """Drafts that a lost link may have left on the host."""
+        self.partials = Partials(self.orphans.append)
 
     def sweep(self, sftp: Sftp) -> None:
         while self.orphans:
             self.remove(sftp, self.orphans.pop())
+
+    async def resumable(self, target: Located, source: Source, identity: object) -> Partial | None:
+        async def agrees(partial: Partial) -> bool:
+            there = self.shell.detach(self.shell.prefix_digest(partial.draft, partial.length))
+            return await digest(source.read, partial.length) == await there
+
+        partial = await self.partials.take(target.path, identity, agrees)
+        self.sweep(await self.channels.kept())
+        return partial
+
+    async def close(self) -> None:
+        """Nothing can be resumed after this."""
+        self.partials.clear()
+        if self.orphans:
+            with suppress(LonglineError, Refused, TimeoutError):
+                async with asyncio.timeout(_CLEAN_UP_S):
+                    self.sweep(sftp := await self.channels.kept())
+                    await sftp.realpath(b".")
 
     def remove(self, sftp: Sftp, draft: bytes) -> Reply[None]:
         def remember_if_lost(reply: Reply[None]) -> None:
@@ -91,6 +111,25 @@ class Writer:
                 if moded:
                     await _set_mode(moded, target.path)
 
+    async def truncate(self, target: Located, size: int, mode: int | None) -> None:
+        sftp = await self.channels.kept()
+        with failures.worded("write", target.path), sftp.open(target.path, Open.WRITE) as file:
+            handle = await file.opened()
+            if (await sftp.fstat(handle)).size != failures.regular(target).size:
+                raise failures.changed_meanwhile(target.path)
+            with failures.past_return(target.path):
+                await sftp.truncate(handle, size)
+                if mode is not None:
+                    await _set_mode(sftp.chmod(handle, mode), target.path)
+
+    async def unlink(self, target: Located, directories: int) -> None:
+        sftp, path = await self.channels.kept(), target.path
+        with failures.worded("remove", path), failures.past_return(path):
+            await sftp.remove(path)
+        with suppress(Refused, ConnectionFailed):
+            for _ in range(directories):
+                await sftp.rmdir(path := posixpath.dirname(path))
+
 
 class _Draft:
     def __init__(self, writer: Writer, sftp: Sftp, target: Located, mode: int | None, append: bool) -> None:
@@ -108,14 +147,22 @@ class _Draft:
         self._final_mode = mode
         self._flushed = False
         self._ours = True
+        self._resumed: Partial | None = None
+        self._identity: object = None
+        self._mtime: int | None = None
 
     async def prepare(self, source: Source, progress: Progress) -> None:
+        self._mtime, self._identity = source.mtime, (source.identity, self._target.stat, self._mode)
+        self._resumed = await self._writer.resumable(self._target, source, self._identity)
         old = self._target.stat
         if old is None:
             await self._make_parents()
             permissions = source.new_mode if self._mode is None else self._mode & _PRIVATE
             handle = await self._create(posixpath.dirname(self._target.path), permissions)
             await self._fill(handle, source, progress)
+            if source.owner:
+                with suppress(Refused):
+                    await self._sftp.chown(handle, *source.owner)
             return
         inspection = self._writer.shell.detach(self._writer.shell.inspect(self._target.path))
         try:
@@ -183,6 +230,8 @@ class _Draft:
     async def _create(self, directory: bytes, permissions: int) -> bytes:
         self.path = posixpath.join(directory, draft_name())
         flags = Open.WRITE | Open.CREATE | Open.EXCLUSIVE
+        if self._resumed:
+            self.path, flags = self._resumed.draft, Open.WRITE
         self._file = self._handles.enter_context(self._sftp.open(self.path, flags, permissions))
         return await self._file.opened()
 
@@ -199,13 +248,19 @@ class _Draft:
                 flushed.append(sftp.fsync(handle))
             return written
 
+        stripes = Stripes(source.size, move, progress, self._resumed.length if self._resumed else 0, source.ready)
         try:
             extras = Extras(self._writer.channels, self.path, Open.WRITE, lambda now: stat.S_ISREG(now.mode))
-            await Stripes(source.size, move, progress).run(sftp, handle, extras)
+            await stripes.run(sftp, handle, extras)
             if flush and source.size:
                 await (flushed[0] if flushed else sftp.fsync(handle))
         except Refused:
             await _blame_disk(sftp, self.path, self._target.path)
+            raise
+        except ConnectionFailed:
+            if source.identity and not self._in_place:
+                partial = Partial(self.path, stripes.whole_up_to, self._identity)
+                self._ours = not self._writer.partials.keep(self._target.path, partial)
             raise
         self._flushed = flush
 
@@ -235,6 +290,8 @@ class _Draft:
     async def _swap(self) -> None:
         sftp, handle = self._sftp, await self._file.opened()
         moded = None if self._final_mode is None else sftp.chmod(handle, self._final_mode)
+        if self._mtime is not None:
+            sftp.chmod(handle, None, self._mtime)  # some servers keep no times
         closed = self._file.close()
         if not self._flushed:
             await closed  # With no flush before it, this is where NFS reports a failed write.

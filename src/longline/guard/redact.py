@@ -44,6 +44,10 @@ class Redactor:
         hits, _ = self._finder.find(data)
         return _mask(data, hits, 0, len(data)).decode(errors="surrogatepass") if hits else text
 
+    def masks(self, data: bytes) -> list[tuple[int, int, bytes]]:
+        """For a caller that shows only parts of `data`: each secret's start and end, and what stands for it."""
+        return [(hit[0], hit[1], _mask(data, [hit], hit[0], hit[1])) for hit in self._finder.find(data)[0]]
+
     def stream(self) -> Filter:
         return _Stream(lambda: self._finder)
 

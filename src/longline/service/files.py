@@ -1,19 +1,17 @@
-"""Listing, reading and writing a host's files."""
+"""Listing and reading a host's files, and what all file actions share."""
 
-import re
 import stat
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from longline.core.errors import InvalidArgument, RemotePathNotAllowed
-from longline.core.text import printable
+from longline.core.errors import InvalidArgument
+from longline.core.text import printable, size
 from longline.files import failures
-from longline.files.backend import Change, Source, Stat, kind_of
-from longline.files.diffs import unified
+from longline.files.backend import Located, Stat, kind_of
 from longline.files.lines import PAGE_BYTES, as_text, within
-from longline.files.paths import encode, show
+from longline.files.paths import show
 from longline.guard.policy import Decision
 from longline.service.action import Action, Demand, Job
 from longline.service.judging import judge
@@ -21,8 +19,9 @@ from longline.service.judging import judge
 R_co = TypeVar("R_co", covariant=True)
 
 MAX_ENTRIES = 1000
-MAX_CONTENT_BYTES = 16 << 20
-MAX_DIFFED_BYTES = 256 << 10
+MAX_IMAGE_BYTES = 3 << 20
+"""In base64, it stays below the 5 MB that models take."""
+_IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 _ROW_OVERHEAD_BYTES = 42
 
 
@@ -76,20 +75,35 @@ class Binary:
 
 
 @dataclass(frozen=True)
+class Image(Binary):
+    media_type: str
+    data: bytes | None
+    """None if it is too large, or several hosts were asked."""
+
+
+@dataclass(frozen=True)
 class Written:
     path: str
     size: int
     how: str
-    """created, replaced or appended"""
+    """created, replaced, appended, edited, restored, truncated, removed or unchanged"""
     in_place: str = ""
     made_directory: str | None = None
+    change: str = ""
+    not_kept: str = ""
+    """Why there is no change id."""
+    validated: bool = False
+    diff: str = ""
+    places: int = 0
 
-    @classmethod
-    def of(cls, change: Change, size: int, append: bool = False) -> "Written":
-        target = change.target
-        how = "created" if target.stat is None else "appended" if append else "replaced"
-        made = show(target.missing_parents[-1]) if target.missing_parents else None
-        return cls(show(target.path), size, how, change.in_place, made)
+    @property
+    def summary(self) -> str:
+        if self.how == "unchanged":
+            return f"Nothing changed: {self.path} is already as asked"
+        verb = "Appended to" if self.how == "appended" else self.how.capitalize()
+        facts = [size(self.size)] * (self.how != "removed")
+        facts += [f"{self.places} places"] * (self.places > 1) + ["validated"] * self.validated
+        return f"{verb} {self.path}" + f" ({', '.join(facts)})" * bool(facts)
 
 
 @dataclass(frozen=True)
@@ -165,10 +179,13 @@ class ReadFile(FileAction[Text | Binary]):
             part = await job.files.tail(file, self.tail)
         else:
             part = await job.files.head(file, self.from_byte or 0, (self.offset or 1) - 1, self.limit)
+        if size and part.start == 0 and (image := await _image(job, file, part.data + part.after)):
+            return image
         if size and not file.path.startswith(b"/proc/") and part.binary:
             return Binary(show(file.path), size)
         part = within(part, job.host.max_read_bytes or PAGE_BYTES, from_end=bool(self.tail))
-        text = as_text(part.data)
+        masked = part.masked(job.redactor.masks)
+        text = as_text(masked)
         return Text(
             show(file.path),
             size,
@@ -179,49 +196,19 @@ class ReadFile(FileAction[Text | Binary]):
             part.first_line,
             part.more,
             part.cut,
-            escaped=text.encode() != part.data,
+            escaped=text.encode() != masked,
             tail_short=part.start > 0 and part.lines < (self.tail or 0),
         )
 
 
-@dataclass(frozen=True)
-class WriteFile(FileAction[Written]):
-    path: str
-    content: str
-    append: bool = False
-    mode: str | None = None
-    """In octal, as chmod takes it."""
-
-    def __post_init__(self) -> None:
-        if self.mode and not re.fullmatch(r"(0o?)?[0-7]{3,4}", self.mode):
-            raise InvalidArgument(f"mode must be in octal, such as 644 or 0755, not {self.mode[:20]!a}.")
-        if len(self.content) > MAX_CONTENT_BYTES:
-            raise InvalidArgument(f"content is limited to {MAX_CONTENT_BYTES >> 20} MiB.", "Use ssh_upload.")
-
-    def demand(self) -> Demand:
-        summary = f"{'append to' if self.append else 'write'} {self.path}"
-        summary += f" with mode {self.mode}" if self.mode else ""
-        return Demand(summary, writes=(self.path,), content=self.content, sudo=self.sudo)
-
-    async def preview(self, job: Job) -> str:
-        try:
-            file = await job.files.locate(self.path, partial(job.check_path, write=True))
-            old = None if self.append or not file.stat else await job.files.whole(file, MAX_DIFFED_BYTES)
-        except (failures.Denied, RemotePathNotAllowed):
-            if not self.sudo:
-                raise
-            old = None  # Only root can tell, and the person has not agreed to that yet.
-        if old is None:
-            return await super().preview(job)
-        change = unified(as_text(old), as_text(encode(self.content, "content")))
-        return f"{job.demand.title}\n\n{change or 'The content stays as it is.'}"
-
-    async def act(self, job: Job) -> Written:
-        source = Source.of(encode(self.content, "content"))
-        mode = int(self.mode, 8) if self.mode else None
-        check = partial(job.check_path, write=True)
-        change = await job.files.write(self.path, source, check, job.progress, mode=mode, append=self.append)
-        return Written.of(change, source.size, self.append)
+async def _image(job: Job, file: Located, head: bytes) -> Image | None:
+    media_type = next((kind for magic, kind in _IMAGE_TYPES.items() if head.startswith(magic)), None)
+    if media_type is None:
+        return None
+    length, data = failures.regular(file).size, None
+    if len(job.registry.find(job.caller, job.run).parts) == 1:
+        data = head if len(head) == length else await job.files.whole(file, MAX_IMAGE_BYTES)
+    return Image(show(file.path), length, media_type, data)
 
 
 def _at_least(least: int, **arguments: int | None) -> None:

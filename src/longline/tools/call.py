@@ -31,9 +31,16 @@ class Call:
         whole = self.service.config.reply_after_s
         return max(whole - (monotonic() - self.began), whole / 10)
 
-    async def reply(self, host: str | None, action: Action[Any], options: Options = Options()) -> str:  # noqa: B008
+    async def reply(
+        self,
+        host: str | None,
+        action: Action[Any],
+        options: Options = Options(),  # noqa: B008
+        watch: Callable[[Run], None] = lambda run: None,
+    ) -> str:
         """Do `action` and say how it went, or that it is still running."""
         run = await self.service.start(self.caller, host, action, options)
+        watch(run)
         await self.wait(run, self.patience_s, impatient=not options.batch)
         try:
             return render_run(run)

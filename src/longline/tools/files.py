@@ -1,14 +1,18 @@
-"""Listing, reading and writing files."""
+"""Listing and reading files, and how the results of all file tools read."""
 
+import base64
 import stat
 import time
 from typing import Annotated
 
+from mcp import types
+
 from longline.core.text import size
-from longline.service.files import Binary, FileInfo, ListDir, Listing, ReadFile, Text, WriteFile, Written
+from longline.service.files import MAX_IMAGE_BYTES, Binary, FileInfo, Image, ListDir, Listing, ReadFile, Text, Written
+from longline.service.runs import Run
 from longline.tools.call import Call
 from longline.tools.render import lines, note, render
-from longline.tools.tool import CHANGES, READS, Arg, HostArg, can_change, tool
+from longline.tools.tool import READS, Arg, HostArg, tool
 
 _SCAN_BYTES = 1 << 20  # finding a line means fetching all before it, so further in, a byte is the better bookmark
 
@@ -31,23 +35,16 @@ async def ssh_read_file(
     tail: Annotated[int | None, Arg("Last N lines")] = None,
     from_byte: int | None = None,
     sudo: bool = False,
-) -> str:
-    """Read a remote text file, 16 KB at a time."""
-    return await call.reply(host, ReadFile(path, offset, limit, tail, from_byte, sudo=sudo))
-
-
-@tool(title="Write a file", hints=CHANGES, offered=can_change)
-async def ssh_write_file(
-    call: Call,
-    path: str,
-    content: Annotated[str, Arg(verbatim=True)],
-    host: HostArg = None,
-    append: bool = False,
-    mode: Annotated[str | None, Arg("Octal, e.g. 644")] = None,
-    sudo: bool = False,
-) -> str:
-    """Create or replace a remote file atomically, keeping its mode, owner and links. Makes missing directories."""
-    return await call.reply(host, WriteFile(path, content, append, mode, sudo=sudo))
+) -> str | types.CallToolResult:
+    """Read a remote text file, 16 KB at a time, or view a PNG or JPEG."""
+    runs: list[Run] = []
+    text = await call.reply(host, ReadFile(path, offset, limit, tail, from_byte, sudo=sudo), watch=runs.append)
+    image = runs[0].parts[0].result
+    if not isinstance(image, Image) or image.data is None:
+        return text
+    caption = types.TextContent(text=f"{image.path} ({size(image.size)})")
+    picture = types.ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.media_type)
+    return types.CallToolResult(content=[caption, picture])
 
 
 @render.register
@@ -87,15 +84,26 @@ def _binary(result: Binary) -> str:
 
 
 @render.register
+def _image(result: Image) -> str:
+    return note(
+        f"{result.path} is an image of {size(result.size)}. ssh_read_file shows one of up to "
+        f"{MAX_IMAGE_BYTES >> 20} MiB, from one host at a time; ssh_download fetches any"
+    )
+
+
+@render.register
 def _written(result: Written) -> str:
-    verb = {"created": "Created", "replaced": "Replaced", "appended": "Appended to"}[result.how]
-    return lines(f"{verb} {result.path} ({size(result.size)})", *remarks_on(result))
+    return lines(result.summary, result.diff, *remarks_on(result))
 
 
 def remarks_on(result: Written) -> list[str]:
     remarks = [f"made the directory {result.made_directory}"] if result.made_directory else []
     if result.in_place:
         remarks.append(f"rewritten in place from a complete copy on the host, since {result.in_place}")
+    if result.change:
+        remarks.append(f"ssh_undo reverts this as {result.change}")
+    if result.not_kept:
+        remarks.append(f"this can't be undone, since {result.not_kept}")
     return [note(remark) for remark in remarks]
 
 
@@ -133,4 +141,4 @@ def _count(number: int, one: str, many: str) -> str:
     return f"{number} {one if number == 1 else many}"
 
 
-TOOLS = [ssh_list_dir, ssh_read_file, ssh_write_file]
+TOOLS = [ssh_list_dir, ssh_read_file]
