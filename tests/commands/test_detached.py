@@ -45,7 +45,8 @@ async def family(agent, **arguments):
 
 
 def folder(server, run):
-    return server.home / ".longline-runs" / run
+    base = server.home / ".longline-runs"
+    return next(base.glob(f"{run}-*"), base / "none")
 
 
 def audited(run):
@@ -191,6 +192,14 @@ async def test_a_child_that_is_left_behind_is_heard_and_can_be_stopped(sshd):
         assert (reply.exit, "lives on" in reply.notes[0]) == (0, True)
         assert "was stopped" in await agent.call("ssh_close", id=run)
         assert not alive(int(reply.stdout))
+
+
+async def test_hosts_that_share_a_home_keep_their_runs_apart(sshd):
+    async with connect({"a": sshd.entry(), "b": sshd.entry()}) as agent:
+        run = await start(agent, "echo $$; sleep 300", host="*")
+        pids = {int((await output(agent, run, host=host, until=r"\d\n")).stdout) for host in "ab"}
+        assert "2 failed CANCELLED" in await agent.call("ssh_close", id=run)
+        assert [alive(pid) for pid in pids] == [False, False]
 
 
 async def test_several_hosts(make_sshd):

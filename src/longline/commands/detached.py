@@ -186,4 +186,4 @@ class Folder:
 
     def _no_answer(self, frames: _Frames) -> Unsupported:
         said = decode(bytes(frames.complaints.stderr[-2000:])).strip()
-        return Unsupported(f"{self._host} gave no proper answer about {self._run}.", output=said)
+        return Unsupported(f"{self._host} gave no proper answer about the detached run.", output=said)

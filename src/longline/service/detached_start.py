@@ -83,7 +83,8 @@ def place(host: Host) -> str:
 def folder(remote: "Remote", row: Detached) -> "Folder":
     from longline.commands.detached import Folder
 
-    return Folder(remote.channels(_PURPOSE), row.host, row.run, sudo=bool(row.sudo))
+    name = f"{row.run}-{row.audit}"  # the hosts of one run may share a home folder
+    return Folder(remote.channels(_PURPOSE), row.host, name, sudo=bool(row.sudo))
 
 
 def ending(state: State) -> Exit | LonglineError:

@@ -100,6 +100,7 @@ tail -c +$((ll_control + 1)) "$ll/input" >"$ll/stdin" && printf '%s\n' "$ll_comm
   {{ [ -z "$ll_rollback" ] || {{ printf '%s\n' "$ll_rollback" >"$ll/rollback" && true >"$ll/armed"; }}; }} &&
   true >"$ll/out.0" && true >"$ll/starting" && head -c $ll_control "$ll/input" >"$ll/draft" &&
   mv "$ll/draft" "$ll/control" && rm "$ll/input" || fail "its files could not be written"
+uname -n >"$ll/machine"
 trap '' HUP
 $(command -v setsid) sh "$ll/control" supervise "${{ll_shell:-sh}}" $ll_umask </dev/null >/dev/null 2>&1 &
 ll_tries=0
@@ -109,7 +110,7 @@ while [ -e "$ll/starting" ]; do
 done
 echo {STARTED.decode().strip()}
 find "$ll_base" -name 'run-*' -prune -mtime +{KEEP_DAYS - 1} 2>/dev/null | while read -r old; do
-  if [ -f "$old/control" ]; then sh "$old/control" remove </dev/null; else rm -rf "$old"; fi
+  if [ -f "$old/control" ]; then sh "$old/control" sweep </dev/null; else rm -rf "$old"; fi
 done >/dev/null 2>&1 &
 """
 
@@ -252,6 +253,7 @@ stop() {
 }
 disarm() { look; [ $how.$net != exit-0.armed ] || mv "$ll/armed" "$ll/disarmed" 2>/dev/null; look; tell; }
 remove() { look; case $how.$net.$lingers in running.* | *.armed.* | *.fired.* | *.1) ;; *) rm -rf "$ll" ;; esac; tell; }
+sweep() { [ "$(uname -n)" != "$(cat "$ll/machine")" ] || remove; } # a shared home holds other machines' live runs
 "$@"
 """
 )
