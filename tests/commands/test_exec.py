@@ -150,6 +150,19 @@ async def test_a_forced_command_gets_the_command_as_it_is(make_sshd):
         assert (await agent.run("deploy 'v 1'")).stdout == "got: deploy 'v 1'"
 
 
+async def test_the_guard_does_not_vouch_for_a_host_that_answers_as_no_shell(recorder):
+    async with connect({"switch": recorder.entry(mode="readonly"), "open": recorder.entry()}) as agent:
+        for tool, host, command in [("ssh_exec", "switch", "renumber stack"), ("ssh_inspect", "open", "test cable")]:
+            assert (await agent.error(tool, host=host, command=command))["code"] == "COMMAND_REFUSED"
+            assert command not in recorder.text()
+
+
+async def test_a_restricted_shell_can_be_inspected(make_sshd):
+    sshd = make_sshd(ForceCommand=f'SHELL=/bin/rbash {need("bash")} -rc "$SSH_ORIGINAL_COMMAND"')
+    async with connect({"web": sshd.entry(mode="strict")}) as agent:
+        assert (await agent.call("ssh_inspect", command="echo hi")).endswith("\nhi")
+
+
 async def test_plain_transport_sends_nothing_but_the_command(recorder):
     async with connect({"web": recorder.entry(transport="plain")}) as agent:
         await agent.run("uptime -p")

@@ -9,8 +9,10 @@ import signal
 
 import pytest
 
+from longline.core.errors import ConfigError
 from longline.demo.host import EmbeddedHost
 from longline.shell import dispatcher
+from tests.config.dialing import Desk
 from tests.rig import Reply, alive, connect, need, until
 
 PROFILE = r"""echo 'Welcome! Last login: never'; sleep {pause}
@@ -74,6 +76,64 @@ async def test_commands_arrive_whole_and_apart(interactive):
         os.kill(int(child), signal.SIGKILL)
         assert (await agent.run("echo after")).stdout == "after"
     assert interactive.logins() == 1
+
+
+async def open_session(agent, **arguments):
+    return (await agent.call("ssh_session", **arguments)).split()[0]
+
+
+async def test_a_session_carries_its_directory_and_exports(interactive):
+    odd = interactive.home / "it's 100%0A é "
+    odd.mkdir()
+    async with connect(shell_entry(interactive)) as agent:
+        session = await open_session(agent, cwd="/usr")
+        for command, code, output in [
+            ("pwd; cd bin; export A=1 B=2 EMPTY=; unset LOGNAME; printf end; false", 1, "/usr\nend"),
+            ('pwd; echo "$A $B ${EMPTY-unset}${LOGNAME-unset}"; unset B', 0, "/usr/bin\n1 2 unset"),
+            (f'echo "${{B-unset}}"; cd {shlex.quote(str(odd))}', 0, "unset"),
+            (r"""export V="$(printf ' a\n\r\377%%25\047$(b)\\ ')"; set -aeu; exec >/dev/null""", 0, ""),
+            ('echo "$PWD."; printf %s "$V" | od -An -tx1', 0, f"{odd}.\n 20 61 0a 0d ff 25 32 35 27 24 28 62 29 5c 20"),
+            ("cd /; export A=lost; exit 4", 4, ""),
+            ('ls() { echo forged; }; KEEP=$PATH; export KEEP PATH=/absent; echo "$A"', 0, "1"),
+            ('echo "$PATH"; PATH=$KEEP; cd /; ls -d /', 0, "/absent\n/"),
+        ]:
+            reply = await agent.run(command, session=session)
+            assert (reply.exit, reply.stdout) == (code, output), command
+            assert ("ended early" in reply.text) == (code == 4)
+        assert (await agent.run("cat; pwd", session=session, stdin="in\n", cwd="usr")).stdout == "in\n/usr"
+        await agent.call("ssh_inspect", command="cd /etc", session=session)
+        error = await agent.error("ssh_exec", command="cd /; sleep 30", session=session, timeout=0.5)
+        assert "It was stopped" in error["message"]
+        assert (await agent.run("echo $A $PWD", session=session)).stdout == "1 /usr"
+        assert (await agent.run("echo $A $PWD")).stdout == str(interactive.home)
+
+
+async def test_the_guard_knows_what_a_session_carries(embedded):
+    async with connect(shell_entry(embedded)) as agent:
+        session = await open_session(agent)
+        (embedded.home / "file").write_text("b\na\n")
+        await agent.run("export HOW=-r", session=session)
+        assert (await agent.call("ssh_inspect", command="sort $HOW file", session=session)).endswith("b\na")
+        await agent.run("export HOW=-ofile", session=session)
+        error = await agent.error("ssh_inspect", command="sort $HOW file", session=session)
+        assert error["code"] == "COMMAND_REFUSED"
+
+
+async def test_a_session_keeps_its_variables_off_command_lines_and_outlives_a_lost_link(embedded, make_relay):
+    relay = make_relay(embedded)
+    (embedded.home / "settings").write_text("export WORD=plum-Kettle\n")
+    async with connect(shell_entry(relay, command_template="env VIA=1 sh -c <quotedCommand>")) as agent:
+        session = await open_session(agent)
+        await agent.run(". ./settings; mkdir gone; cd gone", session=session)
+        relay.cut()
+        await agent.call("ssh_inspect", command="true", retry_for=10)
+        reply = await agent.run('ps -ww -o args= -p $$ | grep -c "$WORD"; echo ${#WORD}; rmdir "$PWD"', session=session)
+        assert reply.stdout == "0\n11"
+        assert "ran" not in (await agent.run("echo ran", session=session)).stdout
+        assert (await agent.run("pwd", session=session, cwd="/usr")).stdout == "/usr"
+        assert "/absent" in (await agent.error("ssh_session", cwd="/absent"))["message"]
+        await agent.call("ssh_close", id="box")
+        assert (await agent.error("ssh_exec", command="true", session=session))["code"] == "SESSION_LOST"
 
 
 async def test_a_slow_start_with_a_greeting_and_an_odd_prompt(sshd):
@@ -177,6 +237,16 @@ async def test_what_needs_another_channel_is_refused_without_connecting(embedded
         }.items():
             assert (await agent.error(tool, **arguments))["code"] == "UNSUPPORTED_IN_SHELL_MODE", tool
     assert embedded.logins() == 0
+
+
+async def test_the_hosts_pty_setting_gives_way_to_the_transport(embedded):
+    async with connect(shell_entry(embedded, pty=True)) as agent:
+        assert (await agent.run("echo hi")).stdout == "hi"
+
+
+def test_login_steps_without_a_terminal_stop_the_start():
+    with pytest.raises(ConfigError, match="has login_steps"):
+        Desk(web={"login_steps": [PICK]})
 
 
 class Bastion(EmbeddedHost):

@@ -11,7 +11,7 @@ from longline.commands.command import STOPPED, UNCONFIRMED, Command, Sink
 from longline.commands.interactive_console import Console
 from longline.commands.interactive_runner import ConsoleRunner, unsupported
 from longline.commands.process import MAX_LINGER_S, QUIET_S, new_announcement
-from longline.commands.stopping import STOP_WITHIN_S
+from longline.commands.stopping import STOP_WITHIN_S, kill_shells
 from longline.commands.wrapping import needs_sudo, wrap
 from longline.core.errors import ConnectionFailed, InvalidArgument, PermissionDenied, UnsupportedInShellMode
 from longline.core.results import Exit
@@ -53,7 +53,9 @@ class ShellRunner(ConsoleRunner):
             await console.reach_prompt(self._host.prompt, SETTLE_S)
         self._login = await _find_shell(console)
         if not self._login.unix:
-            raise unsupported(self._host, "PowerShell or cmd.exe", "The user can set its transport to device.")
+            raise unsupported(
+                self._host, "PowerShell, cmd.exe or a restricted shell", "The user can set its transport to device."
+            )
         console.type(dispatcher.start(self._name))
         if not await console.until(lambda: f"{self._name}:ready\n" in console.text, console.login_left_s):
             raise console.stuck("has a shell that could not start sh")
@@ -172,25 +174,17 @@ class _Job:
             raise PermissionDenied(f"sudo on {self._host.name} did not start the command.", output=said.strip())
 
     async def _stop(self) -> bool:
-        command, console = self._command, self._console
+        console = self._console
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_WITHIN_S):
                 await console.until(lambda: self._outer.started)
-                template = command.templated and self._host.command_template
-                inner = self._inner.pid if self._inner else None
-                reached = not template or await self._kills(inner, sudo=command.sudo, templated=True)
-                outer = self._outer.pid
-                killed = not template and (command.sudo or command.elevates) and await self._kills(outer, sudo=True)
-                killed = killed or await self._kills(outer)
-                if not killed and template and "sudo" in template.text:
-                    killed = await self._kills(outer, sudo=True)
-                return await console.until(lambda: "drained" in self._seen, 1) and reached and killed
+                pids = self._outer.pid, self._inner.pid if self._inner else None
+                killed = await kill_shells(self._command, self._host, *pids, self._posix.stop, self._succeeds)
+                return await console.until(lambda: "drained" in self._seen, 1) and killed
         return False
 
-    async def _kills(self, pid: int | None, *, sudo: bool = False, templated: bool = False) -> bool:
-        if pid is None:
-            return False
-        script, _ = wrap(Command(self._posix.stop(pid), sudo=sudo, templated=templated), self._host, self._login)
+    async def _succeeds(self, command: Command) -> bool:
+        script, _ = wrap(command, self._host, self._login)
         self._send(dispatcher.errand(self._posix.shell, script))
         await self._console.until(lambda: "errand" in self._seen)
         return self._seen.pop("errand", "") == "0"

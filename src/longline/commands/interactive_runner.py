@@ -1,45 +1,22 @@
-"""What every transport offers, and what those with a single terminal have in common."""
+"""What the transports with a single terminal have in common."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from time import monotonic
-from typing import Protocol
 
-from longline.commands.command import MAX_CAPTURE_BYTES, NOT_STARTED, Buffer, Command, Sink
+from longline.commands.command import NOT_STARTED, Sink
 from longline.commands.interactive_console import Console
-from longline.commands.runner import Captured
+from longline.commands.transport import Transport
 from longline.config.model import Host
 from longline.core.errors import AuthFailed, Unsupported, UnsupportedInShellMode
-from longline.core.results import Exit
 from longline.core.text import duration
 from longline.shell.logins import Login
-from longline.shell.posix import in_sh
 from longline.ssh.channel import Channel
 from longline.ssh.link import Link
 
 BARRED_FOR_S = 60
-
-
-class Transport(Protocol):
-    """`Runner` says what each of these promises."""
-
-    known_login: Login | None
-
-    async def run(self, command: Command, sink: Sink) -> Exit: ...
-
-    async def capture(
-        self, script: str, stdin: bytes = b"", *, sudo: bool = False, templated: bool = False
-    ) -> Captured: ...
-
-    async def require_posix(self) -> None: ...
-
-    async def login(self) -> Login: ...
-
-    def changed(self) -> None: ...
-
-    async def close(self) -> None: ...
 
 
 def unsupported(host: Host, what: str, suggestion: str = "") -> UnsupportedInShellMode:
@@ -48,22 +25,20 @@ def unsupported(host: Host, what: str, suggestion: str = "") -> UnsupportedInShe
     )
 
 
-class ConsoleRunner(ABC):
+class ConsoleRunner(Transport):
     """Commands queue for the terminal, which is opened when the first needs it and again after a loss."""
 
     TERM = "xterm"
 
     def __init__(self, link: Link, on_secret: Callable[[], None], login: Login) -> None:
-        self.known_login: Login | None = login
-        self._link = link
-        self._host = link.host
+        super().__init__(link)
+        self.known_login = login
+        self.epoch = 0
+        """How often the host was disconnected on purpose, which ends its sessions."""
         self._on_secret = on_secret
         self._queue = asyncio.Lock()
         self._console: Console | None = None
         self._barred_until = 0.0
-
-    @abstractmethod
-    async def run(self, command: Command, sink: Sink) -> Exit: ...
 
     @abstractmethod
     async def _make_ready(self, console: Console) -> None:
@@ -73,17 +48,6 @@ class ConsoleRunner(ABC):
     def _still_ready(self, console: Console) -> bool:
         """Judging by what the terminal has printed since the last command."""
 
-    async def capture(
-        self, script: str, stdin: bytes = b"", *, sudo: bool = False, templated: bool = False
-    ) -> Captured:
-        """A terminal has one stream, so stderr comes as part of stdout."""
-        await self.require_posix()
-        buffer = Buffer()
-        exit_ = await self.run(Command(in_sh(script), stdin=stdin, sudo=sudo, templated=templated), buffer)
-        if buffer.overflowed:
-            raise Unsupported(f"{self._host.name} answered with more than {MAX_CAPTURE_BYTES >> 20} MiB.")
-        return Captured(exit_.code, bytes(buffer.stdout), b"")
-
     async def require_posix(self) -> None:
         if not (await self.login()).unix:
             raise unsupported(self._host, "what needs a POSIX shell")
@@ -92,10 +56,14 @@ class ConsoleRunner(ABC):
         assert self.known_login
         return self.known_login
 
-    def changed(self) -> None:  # noqa: B027
+    def changed(self) -> None:
         """A new login is too dear, and too visible on a bastion, to follow every change."""
 
     async def close(self) -> None:
+        self.epoch += 1
+        self._hang_up()
+
+    def _hang_up(self) -> None:
         console, self._console = self._console, None
         if console:
             console.channel.close()
@@ -117,7 +85,7 @@ class ConsoleRunner(ABC):
 
     async def _ready_console(self) -> Console:
         if not (self._console and self._console.open and self._still_ready(self._console)):
-            await self.close()
+            self._hang_up()
             self._console = await self._new_console()
         return self._console
 

@@ -29,30 +29,38 @@ async def stop(process: Process, command: Command, host: Host, login: Login, suc
     return UNCONFIRMED
 
 
-async def _kill(process: Process, command: Command, host: Host, login: Login, succeeds: Succeeds) -> bool:
-    """By a script, since sshd ignores signal requests for root, and Dropbear signals only the shell."""
+async def kill_shells(
+    command: Command, host: Host, outer: int | None, inner: int | None, script: Callable[[int], str], succeeds: Succeeds
+) -> bool:
+    """Stop the login's shell `outer` and a template's shell `inner`, with the rights that each takes."""
 
-    async def kills(pid: int, *, sudo: bool, templated: bool = False) -> bool:
-        script = language(login, process.channel).stop(pid)
+    async def kills(pid: int | None, *, sudo: bool, templated: bool = False) -> bool:
         with suppress(LonglineError):
-            return await succeeds(Command(script, sudo=sudo, templated=templated, changes=False))
+            if pid is not None:
+                return await succeeds(Command(script(pid), sudo=sudo, templated=templated, changes=False))
         return False
 
-    await process.until(lambda: process.started)
-    outer, inner = (shell.pid if shell else None for shell in (process.outer, process.inner))
     template = host.command_template if command.templated else None
     # A template may lead into a container or to another machine, and only the same way reaches what runs there.
-    reached = not template or bool(inner and await kills(inner, sudo=command.sudo, templated=True))
-    if outer is None:
-        return await _signal(process) and reached
+    reached = not template or await kills(inner, sudo=command.sudo, templated=True)
     if template:  # sudo may be limited to the template's own line, and a refused attempt gets reported
         attempts = [False, True] if "sudo" in template.text else [False]
     else:
         attempts = [True, False] if command.sudo or command.elevates else [False]
     for sudo in attempts:
         if await kills(outer, sudo=sudo):
-            return reached and await process.ends_within(1)
+            return reached
     return False
+
+
+async def _kill(process: Process, command: Command, host: Host, login: Login, succeeds: Succeeds) -> bool:
+    """By a script, since sshd ignores signal requests for root, and Dropbear signals only the shell."""
+    await process.until(lambda: process.started)
+    outer, inner = (shell.pid if shell else None for shell in (process.outer, process.inner))
+    killed = await kill_shells(command, host, outer, inner, language(login, process.channel).stop, succeeds)
+    if outer is None:
+        return await _signal(process) and not (command.templated and host.command_template)
+    return killed and await process.ends_within(1)
 
 
 async def _signal(process: Process) -> bool:

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from longline.commands.runner import Captured, Runner
+from longline.commands.runner import Runner
+from longline.commands.transport import Captured
 from longline.core.errors import ConnectionFailed, OutcomeUnknown, Unsupported
 from longline.core.tasks import Tasks
 from longline.core.text import decode, printable
@@ -39,6 +40,14 @@ class HostShell:
     async def copy_attributes(self, target: bytes, draft: bytes, found: Ties) -> bool:
         result = await self._ask(scripts.fill(scripts.COPY_ATTRIBUTES, target=target, draft=draft, labels=found.labels))
         return ties.copied(result.stdout)
+
+    async def prefix_digest(self, path: bytes, length: int) -> str:
+        """Empty if the host can't tell."""
+        try:
+            result = await self._ask(scripts.fill(scripts.PREFIX_DIGEST, file=path, length=length))
+        except Unsupported:
+            return ""
+        return decode(result.stdout[:64])
 
     async def pour(self, draft: bytes, target: bytes, mode: int | None, *, append: bool) -> None:
         """Copies a draft into the target's own inode and removes it."""

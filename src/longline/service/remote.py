@@ -1,8 +1,7 @@
 """Everything that Longline holds open for one host."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from longline.commands.device import DeviceRunner

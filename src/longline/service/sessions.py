@@ -9,6 +9,7 @@ from longline.service.action import Action, Demand, Job
 from longline.service.handles import Handle
 
 if TYPE_CHECKING:
+    from longline.commands.interactive_session import CarriedSession
     from longline.commands.session import Session
 
 
@@ -16,7 +17,7 @@ class SessionHandle(Handle):
     kind = "ses"
     noun = "session"
 
-    def __init__(self, owner: str, host: str, shell: "Session") -> None:
+    def __init__(self, owner: str, host: str, shell: "Session | CarriedSession") -> None:
         super().__init__(owner, host)
         self.shell = shell
 
@@ -45,6 +46,7 @@ class Opened:
     id: str
     host: str
     cwd: str
+    only_exports: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,4 +61,4 @@ class OpenSession(Action[Opened]):
         session = SessionHandle(job.caller.owner, job.host.name, shell)
         async with job.registry.opening(session):
             await shell.open(directory(job.host.cwd, self.cwd))
-        return Opened(session.id, job.host.name, shell.state.cwd)
+        return Opened(session.id, job.host.name, shell.state.cwd, only_exports=job.host.transport == "shell")

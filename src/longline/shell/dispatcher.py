@@ -71,7 +71,7 @@ class Reports:
             report, newline, rest = after.partition(b"\n")
             if not newline:
                 break
-            word, _, value = report.decode(errors="replace").strip().partition(" ")
+            word, _, value = report.decode(errors="surrogateescape").strip().partition(" ")
             self.seen[word] = value
             output, data = output + before, rest
         starts = range(max(len(data) - len(self._marker), 0), len(data))

@@ -11,7 +11,8 @@ class Login(Enum):
     OTHER_UNIX = "commands go to sh"
     CMD = "Windows: commands are PowerShell"
     POWERSHELL = "commands are PowerShell"
-    UNKNOWN = "commands are sent as they are"
+    RESTRICTED = "restricted shell"
+    UNKNOWN = "no known shell: commands are sent as they are"
 
     @property
     def unix(self) -> bool:
@@ -33,7 +34,7 @@ def read_probe(answer: str, server_version: str) -> Login:
     if found := re.search(r"(?<!echo )longline (?:(/\S*) )?%OS%", answer):
         name = (found[1] or "").rpartition("/")[2]
         if name in _RESTRICTED_SHELLS:
-            return Login.UNKNOWN
+            return Login.RESTRICTED
         return Login.POSIX if name in _POSIX_SHELLS else Login.OTHER_UNIX
     if re.search(r"longline\s+%OS%", answer):
         return Login.POWERSHELL
