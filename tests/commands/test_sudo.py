@@ -53,6 +53,15 @@ async def test_a_wrong_password_fails_and_is_not_tried_again(sshd, make_account,
         assert (await agent.run("id -u", sudo=True)).stdout == "0"
 
 
+async def test_calls_side_by_side_start_sudo_once_with_a_wrong_password(sshd, make_account):
+    account = make_account(password=PASSWORD, sudo="password")
+    counted = "echo >> ~/starts; sh -c <quotedCommand>"
+    async with connect({"web": account.entry(sshd, sudo_password="not it", command_template=counted)}) as agent:
+        errors = await asyncio.gather(*(agent.error("ssh_exec", command="id", sudo=True) for _ in range(4)))
+    assert {error["code"] for error in errors} == {"AUTH_FAILED"}
+    assert (account.home / "starts").read_text() == "\n"
+
+
 async def test_without_a_password_or_the_right(sshd, make_account):
     sudoer, other = make_account(sudo="password"), make_account(password=PASSWORD)
     async with connect({"a": sudoer.entry(sshd), "b": other.entry(sshd, sudo_password=PASSWORD)}) as agent:

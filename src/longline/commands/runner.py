@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -58,19 +58,20 @@ class Runner(Transport):
         process, login = None, Login.UNKNOWN
         try:
             login = await self.login()
-            for last_try in (False, True):
-                process = await self._take(command, login, urgent)
-                process.receive = sink.feed
-                await self._send(process, command, login)
-                if not process.never_started:
-                    break
-                if last_try:
-                    raise self._could_not_start(process)
-                process.channel.close()
-                self._spares.retire()
-            assert process
-            if needs_sudo(command, self._host) and process.inner:
-                await self._pass_sudo(process, command)
+            async with self._sudo.attempt() if needs_sudo(command, self._host) else nullcontext():
+                for last_try in (False, True):
+                    process = await self._take(command, login, urgent)
+                    process.receive = sink.feed
+                    await self._send(process, command, login)
+                    if not process.never_started:
+                        break
+                    if last_try:
+                        raise self._could_not_start(process)
+                    process.channel.close()
+                    self._spares.retire()
+                assert process
+                if needs_sudo(command, self._host) and process.inner:
+                    await self._pass_sudo(process, command)
             yield process
         except asyncio.CancelledError:
             if process is None or process.never_started:

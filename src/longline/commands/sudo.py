@@ -1,6 +1,8 @@
 """Answering sudo's prompt, and nothing else, with the password."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from time import monotonic
 
 from longline.commands.process import Process
@@ -17,6 +19,20 @@ class Sudo:
         self._host = host
         self._on_secret = on_secret
         self._wrong = ("", 0.0)
+        self._proved = host.sudo_password is None
+        self._guessing = asyncio.Lock()
+
+    @asynccontextmanager
+    async def attempt(self) -> AsyncIterator[None]:
+        """Around starting sudo. PAM counts even an unanswered prompt towards a lockout, so one call tries at a time."""
+        async with AsyncExitStack() as turn:
+            if not self._proved:
+                await turn.enter_async_context(self._guessing)
+            if self._proved:
+                await turn.aclose()
+            elif monotonic() < self._wrong[1] and await self._password() == self._wrong[0]:
+                raise self._wrong_password()
+            yield
 
     async def get_past(self, process: Process, inner: Announcement) -> None:
         """Returns once the shell under sudo has started, or the link is lost. Until then stdin belongs to sudo."""
@@ -26,8 +42,9 @@ class Sudo:
             process.channel.write(password.encode() + b"\n")
             await process.until(lambda: inner.started or inner.prompts > 1)
             if not inner.started and (inner.prompts > 1 or b"incorrect password" in inner.greeting):
-                self._wrong = (password, monotonic() + WRONG_FOR_S)
+                self._proved, self._wrong = False, (password, monotonic() + WRONG_FOR_S)
                 raise self._wrong_password()
+        self._proved |= inner.started
         if not inner.started and process.channel.exited:
             raise self._refusal(decode(inner.greeting).replace(inner.markers.prompt, "").strip())
 
@@ -37,8 +54,6 @@ class Sudo:
         self._on_secret()
         if "\n" in password:  # the rest would become the command's input
             raise AuthFailed(f"The sudo_password of {self._host.name} has a line break in it. Nothing was run.")
-        if password == self._wrong[0] and monotonic() < self._wrong[1]:
-            raise self._wrong_password()
         return password
 
     def _wrong_password(self) -> LonglineError:
