@@ -1,5 +1,6 @@
 """Certificates, several factors in a row, one-time codes, agent forwarding and algorithms."""
 
+import asyncio
 import subprocess
 import time
 from pathlib import Path
@@ -83,6 +84,15 @@ async def test_no_totp_code_is_sent_twice_even_after_a_restart(make_2fa, desk):
     for office in (first, first, desk(web=entry)):
         await office.log_in()
     assert len({code for (code,) in host.heard}) == 3
+
+
+async def test_stops_do_not_wait_for_the_next_code(make_2fa):
+    host = make_2fa([["Code: "]], lambda heard: True)
+    seed = pyotp.TOTP(SEED, interval=120).provisioning_uri("ann")
+    async with connect({"web": host.entry(totp_secret=seed)}) as agent:
+        await agent.run("true")
+        errors = await asyncio.gather(*(agent.error("ssh_exec", command="sleep 60", timeout=2) for _ in range(7)))
+    assert all("It was stopped" in error["message"] for error in errors)
 
 
 async def test_command_is_run_again_for_a_new_code_and_not_on_the_hosts_clock(make_2fa, desk, monkeypatch):

@@ -76,6 +76,7 @@ class Link:
         self._connections: list[_Connection] = []
         self._dialing: asyncio.Task[None] | None = None
         self._queue: deque[asyncio.Future[Slot | None]] = deque()
+        self._kills: deque[asyncio.Future[Slot | None]] = deque()
         self._learnt = (ASSUMED_CHANNELS, 0.0)
         self._no_extra_until = 0.0
         self._tasks = Tasks()
@@ -158,38 +159,36 @@ class Link:
             await self.connect()
             if slot := self._take(leave=0) if urgent else None if self._queue else self._take_ordinary():
                 return slot
-            if urgent:
-                await self._dial()
-            elif slot := await self._wait_in_line():
+            if slot := await self._wait_in_line(self._kills if urgent else self._queue):
                 return slot
 
-    async def _wait_in_line(self) -> Slot | None:
-        """A slot when one is free, or None when the last connection has gone."""
+    async def _wait_in_line(self, queue: deque[asyncio.Future[Slot | None]]) -> Slot | None:
+        """A slot when one is free, or None when the last connection has gone. Nobody waits for a slow login alone."""
         turn: asyncio.Future[Slot | None] = asyncio.get_running_loop().create_future()
-        self._queue.append(turn)
+        queue.append(turn)
         try:
             while not turn.done():
                 await asyncio.wait([turn], timeout=PATIENCE_S)
                 self._serve_queue()
-                if not turn.done() and self._queue[0] is turn and self._may_grow():
+                if not turn.done() and queue[0] is turn and self._may_grow(urgent=queue is self._kills):
                     self._begin_dial()
             return turn.result()
         except asyncio.CancelledError:
             if not turn.done():
-                self._queue.remove(turn)
+                queue.remove(turn)
             elif slot := turn.result():
                 slot.release()
             raise
 
-    def _may_grow(self) -> bool:
-        return len(self._connections) < MAX_CONNECTIONS and monotonic() >= self._no_extra_until
+    def _may_grow(self, *, urgent: bool) -> bool:
+        return (urgent or len(self._connections) < MAX_CONNECTIONS) and monotonic() >= self._no_extra_until
 
     def _serve_queue(self) -> None:
-        while self._queue:
-            slot = self._take_ordinary()
+        while queue := self._kills or self._queue:
+            slot = self._take(leave=0) if self._kills else self._take_ordinary()
             if slot is None and self.connected:
                 return
-            self._queue.popleft().set_result(slot)
+            queue.popleft().set_result(slot)
 
     def _freed(self, connection: _Connection) -> None:
         if not connection.used:
