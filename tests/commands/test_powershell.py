@@ -3,11 +3,13 @@
 import asyncio
 import os
 import re
+import socket
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from longline.commands.facts_parsers import Disk, drives
 from tests.rig import EmbeddedHost, alive, connect, need, until
 
 
@@ -50,6 +52,23 @@ async def test_commands(windows):
         assert (await agent.run("'ran'", cwd="/missing")).stdout == ""
         assert (await agent.error("ssh_exec", command="1", sudo=True))["code"] == "UNSUPPORTED"
         assert "PowerShell" in await agent.call("ssh_hosts")
+
+
+async def test_status_gives_a_summary_in_any_mode_and_within_the_lists(windows):
+    async with connect({"win": windows(mode="strict", deny_patterns=["Get-Process"])}) as agent:
+        *rows, remark = (await agent.call("ssh_status")).splitlines()
+        error = await agent.error("ssh_status", section="ports")
+    summary = dict(row.split(": ", 1) for row in rows)
+    assert summary["host"] == socket.gethostname().partition(".")[0]
+    assert summary["cpu"].startswith(f"{len(os.sched_getaffinity(0))} x ")
+    assert summary.keys() >= {"os", "up", "memory"}
+    assert "processes" not in summary
+    assert "refuse their probes: process count" in remark
+    assert "Get-NetTCPConnection" in error["suggestion"]
+
+
+def test_drives_as_windows_names_them():
+    assert drives("NTFS 1000 250 200 C:\\\nFAT32 0 0 0 D:\\\n") == (Disk("NTFS", "C:\\", 1000, 750, 200, 75),)
 
 
 async def test_a_cancelled_call_stops_it(windows):

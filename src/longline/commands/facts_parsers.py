@@ -168,6 +168,15 @@ def disks(text: str) -> tuple[Disk, ...]:
     return tuple(sorted(found.values(), key=lambda disk: disk.mount))
 
 
+def drives(text: str) -> tuple[Disk, ...]:
+    """From .NET: a drive's format, then its total, free and available bytes, then its name."""
+    found = []
+    for kind, *sizes, name in re.findall(r"^(\S*) ([1-9]\d*) (\d+) (\d+) (.+)$", text, re.MULTILINE):
+        total, free, available = map(int, sizes)
+        found.append(Disk(kind, name, total, total - free, available, round(100 * (1 - free / total))))
+    return tuple(found)
+
+
 def nvidia_gpus(text: str) -> tuple[Gpu, ...]:
     rows = re.findall(r"^([\dA-Fa-f:.]+), ([^,]*), (.+)$", text, re.MULTILINE)
     return tuple(Gpu(name, slot, int(busy) if busy.isdigit() else None) for slot, busy, name in rows)

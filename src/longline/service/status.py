@@ -1,12 +1,14 @@
 """Asking a host how it is, with only the commands that its policy would let the model run."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from longline.commands import facts
+from longline.commands import facts, facts_powershell
+from longline.commands.command import Command
 from longline.commands.facts_parsers import Cpu, Disk, Gpu, Kernel, Memory, Port, Process, Service, Tasks
+from longline.config.model import Host
 from longline.core.errors import Unsupported
 from longline.core.text import decode
 from longline.guard.policy import Decision
@@ -56,15 +58,13 @@ class ReadStatus(Action[Status]):
         host, wanted = job.host, facts.SECTIONS[self.section]
         if host.transport == "device":
             raise _no_posix(job, "is a device", "its own commands, such as show version")
-        rulings = [judge(host, Demand(one.command, commands=(one.command,), inspecting=True)) for one in wanted]
-        probes = [one for one, ruling in zip(wanted, rulings, strict=True) if ruling.decision is Decision.ALLOW]
-        if not probes:
-            raise refusal(rulings[0], [host.name])
-        if (await job.remote.runner.login()).powershell:
-            raise _no_posix(
-                job, "runs PowerShell", "Get-ComputerInfo, Get-Process, Get-NetTCPConnection or Get-Service"
-            )
-        found, hung = await _ask(job, probes)
+        probes = _permitted(host, wanted, powershell=False)
+        if powershell := (await job.remote.runner.login()).powershell:
+            if self.section != "summary":
+                raise _no_posix(job, "runs PowerShell", "Get-Process, Get-NetTCPConnection or Get-Service")
+            wanted = facts_powershell.SUMMARY
+            probes = _permitted(host, wanted, powershell=True)
+        found, hung = await _ask(job, probes, powershell=powershell)
         refused = dict.fromkeys(one.fact for one in wanted if one not in probes and one.fact not in found)
         status = Status(self.section, self.filter, refused=tuple(refused), hung=tuple(hung), **found)
         if self.section == "summary":
@@ -72,9 +72,24 @@ class ReadStatus(Action[Status]):
         return status
 
 
-async def _ask(job: Job, probes: list[facts.Probe]) -> tuple[dict[str, Any], list[str]]:
-    mark = f"fact-{secrets.token_hex(6)}"
-    answer = await job.remote.runner.capture(facts.script(probes, mark), templated=True)
+def _permitted(host: Host, wanted: tuple[facts.Probe, ...], *, powershell: bool) -> list[facts.Probe]:
+    """The guard can't see that our PowerShell only reads, so there the lists alone decide."""
+    if powershell:
+        host = replace(host, policies=tuple(replace(policy, mode="full") for policy in host.policies))
+    demands = (Demand(one.command, commands=(one.command,), inspecting=not powershell) for one in wanted)
+    rulings = [judge(host, demand, opaque=powershell) for demand in demands]
+    probes = [one for one, ruling in zip(wanted, rulings, strict=True) if ruling.decision is Decision.ALLOW]
+    if not probes:
+        raise refusal(rulings[0], [host.name])
+    return probes
+
+
+async def _ask(job: Job, probes: list[facts.Probe], *, powershell: bool) -> tuple[dict[str, Any], list[str]]:
+    mark, runner = f"fact-{secrets.token_hex(6)}", job.remote.runner
+    if powershell:
+        answer = await runner.collect(Command(facts_powershell.script(probes, mark), templated=True, changes=False))
+    else:
+        answer = await runner.capture(facts.script(probes, mark), templated=True)
     if f"\n{mark} ".encode() not in answer.stdout:
         said = decode((answer.stdout + answer.stderr)[-2000:]).strip()
         raise Unsupported(f"{job.host.name} did not run the status probes.", output=said)
@@ -82,4 +97,4 @@ async def _ask(job: Job, probes: list[facts.Probe]) -> tuple[dict[str, Any], lis
 
 
 def _no_posix(job: Job, why: str, instead: str) -> Unsupported:
-    return Unsupported(f"ssh_status needs a POSIX shell, and {job.host.name} {why}.", f"Use ssh_exec with {instead}.")
+    return Unsupported(f"This section needs a POSIX shell, and {job.host.name} {why}.", f"Use ssh_exec with {instead}.")
