@@ -33,6 +33,13 @@ def open_to(agent, server):
     return sum(each.status == "ESTABLISHED" and each.raddr.port == server.port for each in connections)
 
 
+async def test_an_ssh_config_that_is_written_later_is_read(embedded, scratch_home):
+    async with connect({"web": embedded.entry(port=None)}) as agent:
+        (scratch_home / ".ssh").mkdir(exist_ok=True)
+        (scratch_home / ".ssh" / "config").write_text(f"Port {embedded.port}\n")
+        assert f":{embedded.port}" in await agent.call("ssh_hosts")
+
+
 async def test_policy_changes_at_once_on_the_same_connection(sshd):
     async with connect({"web": sshd.entry()}, stdio=True) as agent:
         assert (await agent.run("touch a")).exit == 0

@@ -36,9 +36,14 @@ class SshConfig:
         folder = Path(os.path.expanduser("~/.ssh"))
         self._blocks: list[Block] = []
         self._ran: dict[str, bool] = {}
+        self.absent: list[Path] = []
+        """The files that would be read if they were there."""
         if path is None:
-            for file in filter(os.path.isfile, (folder / "config", SYSTEM_FILE)):
-                self._blocks += reader.read(file, file.parent)
+            for file in (folder / "config", SYSTEM_FILE):
+                if os.path.isfile(file):
+                    self._blocks += reader.read(file, file.parent)
+                else:
+                    self.absent.append(file)
         elif str(path) != "none":
             named = Path(os.path.expanduser(path)).absolute()
             if not os.path.exists(named):
