@@ -3,94 +3,175 @@
 import asyncio
 import errno
 import os
-import secrets
 import shutil
 import stat
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
 from longline.core.errors import FileChanged, FileFailed, FileNotFound, InvalidArgument, PermissionDenied
 from longline.core.text import printable
-from longline.files.backend import Sink, Source, kind_of
+from longline.files.backend import Source, Stat, kind_of
+from longline.files.failures import DiskFull
+from longline.files.paths import draft_name
+from longline.files.resuming import Partial
 
 _PRIVATE = 0o600
+_FLUSH_BYTES = 8 << 20
 
 
 @contextmanager
 def source(path: Path) -> Iterator[Source]:
-    with _worded("read", path):
+    with worded("read", path):
         _require_regular(path, path.stat())
         file = path.open("rb", buffering=0)
     with file:
         before = os.fstat(file.fileno())
-        changed = FileChanged(
-            f"The local file {printable(str(path))} changed while it was being sent; the host was left as it was.",
-            "Try again when it is at rest.",
-        )
 
         def read(offset: int, length: int) -> bytes:
-            with _worded("read", path):
+            with worded("read", path):
                 file.seek(offset)
                 data = file.read(length)
             if len(data) < length:
-                raise changed
+                raise changed(path)
             return data
 
         def verify() -> None:
             now = os.fstat(file.fileno())
             if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-                raise changed
+                raise changed(path)
 
-        yield Source(before.st_size, read, _permissions(before.st_mode), verify)
+        identity = before.st_dev, before.st_ino, before.st_size, before.st_mtime_ns, before.st_ctime_ns
+        mode, mtime = _permissions(before.st_mode), before.st_mtime_ns // 10**9
+        yield Source(before.st_size, read, mode, verify, mtime=mtime, identity=identity)
+
+
+class Landing:
+    """A draft that takes blocks in any order."""
+
+    def __init__(self, path: Path, target: Path, file: BinaryIO, whole_up_to: int, *, flushes: bool) -> None:
+        self.path = path
+        self.whole_up_to = whole_up_to
+        """How much is there without a gap."""
+        self.size: int | None = None
+        """The final length, if the draft may be longer."""
+        self.kept = False
+        """It is to outlast a failure."""
+        self._target = target
+        self._file = file
+        self._ahead: dict[int, int] = {}
+        self._flushes = flushes
+        self._unflushed_bytes = 0
+        self._flushing: asyncio.Future[None] | None = None
+
+    def write(self, offset: int, data: memoryview) -> None:
+        with worded("write", self._target):
+            self._file.seek(offset)
+            self._file.write(data)
+            self._unflushed_bytes += len(data)
+            # The disk works while the rest arrives, which leaves little to wait for before the rename.
+            if self._flushes and self._unflushed_bytes > _FLUSH_BYTES and (not self._flushing or self._flushing.done()):
+                self._flush()
+        if offset >= self.whole_up_to:
+            self._ahead[offset] = offset + len(data)
+        while self.whole_up_to in self._ahead:
+            self.whole_up_to = self._ahead.pop(self.whole_up_to)
+
+    async def finish(self) -> None:
+        with worded("write", self._target):
+            if self.size is not None:
+                self._file.truncate(self.size)
+            if self._flushes:
+                if self._flushing:
+                    await asyncio.shield(self._flushing)
+                await asyncio.shield(self._flush())
+
+    def _flush(self) -> asyncio.Future[None]:
+        if self._flushing:
+            self._flushing.result()  # the kernel reports a failed write only once
+        self._file.flush()
+        self._unflushed_bytes = 0
+        self._flushing = asyncio.get_running_loop().run_in_executor(None, _sync, os.dup(self._file.fileno()))
+        self._flushing.add_done_callback(asyncio.Future.exception)
+        return self._flushing
 
 
 @asynccontextmanager
-async def landing(path: Path, new_mode: int) -> AsyncIterator[Sink]:
-    """What the sink is given replaces `path` when the block ends well. Otherwise nothing is left of it."""
-    draft = path.with_name(f".longline-{secrets.token_hex(8)}.tmp")
+async def landing(
+    path: Path, like: Stat, *, exact: bool = False, resumed: Partial | None = None
+) -> AsyncIterator[Landing]:
+    """The draft replaces `path` when the block ends well. It gets the time of `like`, and if `exact` its mode too."""
+    name = Path(os.fsdecode(resumed.draft)) if resumed else path.with_name(draft_name().decode())
     new_parents: list[Path] = []
+    draft = None
     try:
-        with _worded("write", path):
-            new_parents = [parent for parent in path.parents if not parent.exists()]
-            old = path.stat() if path.exists() else None
+        with worded("write", path):
+            new_parents = list(takewhile(lambda parent: not parent.exists(), path.parents))
+            old = path.lstat() if os.path.lexists(path) else None
             if old:
                 _require_regular(path, old)
-                if not os.access(path, os.W_OK):
+                if not os.access(path, os.W_OK) and not (exact and not like.mode & stat.S_IWUSR):
                     raise PermissionError(errno.EACCES, "it is read-only")
             path.parent.mkdir(parents=True, exist_ok=True)
-            permissions = _PRIVATE if old else _permissions(new_mode)
-            file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, permissions))  # noqa: SIM115
-
-        def sink(offset: int, data: memoryview) -> None:
-            with _worded("write", path):
-                file.seek(offset)
-                file.write(data)
-
+            permissions = _PRIVATE if old or exact else _permissions(like.mode)
+            file = open(name, "r+b" if resumed else "xb", opener=partial(plainly, mode=permissions))  # noqa: SIM115
         with _closing(file, path):
-            yield sink
+            draft = Landing(name, path, file, resumed.length if resumed else 0, flushes=old is not None)
+            yield draft
+            await draft.finish()
+
+        def settle(file: Path) -> None:
+            with suppress(PermissionError):  # another's file, rewritten in place
+                if exact:
+                    file.chmod(like.mode & 0o777)
+                os.utime(file, (like.mtime, like.mtime))
+
+        with worded("write", path):
             if old:
-                with _worded("write", path):
-                    file.flush()
-                    await asyncio.to_thread(os.fsync, file.fileno())
-        with _worded("write", path):
-            if old:
-                _replace(draft, path, old)
+                _replace(name, path, old, settle)
             else:
-                draft.replace(path)
+                settle(name)
+                name.replace(path)
         new_parents = []
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        if not (draft and draft.kept):
+            discard(name)
         for parent in new_parents:
             with suppress(OSError):
                 parent.rmdir()
 
 
-def _replace(draft: Path, path: Path, old: os.stat_result) -> None:
+def plainly(path: str, flags: int, mode: int = _PRIVATE) -> int:
+    """An opener that neither follows a link nor waits on a pipe."""
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0), mode)
+
+
+def discard(draft: Path | bytes) -> None:
+    with suppress(OSError):
+        os.unlink(draft)
+
+
+def changed(path: Path | bytes) -> FileChanged:
+    return FileChanged(
+        f"The local file {_shown(path)} changed while it was being sent; the host's was left as it was.",
+        "Try again when it is at rest.",
+    )
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _replace(draft: Path, path: Path, old: os.stat_result, settle: Callable[[Path], None]) -> None:
     if old.st_nlink == 1 and _dress(draft, path, old):
         try:
+            settle(draft)
             draft.replace(path)
             return
         except OSError as error:
@@ -111,6 +192,7 @@ def _replace(draft: Path, path: Path, old: os.stat_result) -> None:
         backup.unlink()
         raise
     backup.unlink()
+    settle(path)
 
 
 def _dress(draft: Path, path: Path, old: os.stat_result) -> bool:
@@ -123,7 +205,6 @@ def _dress(draft: Path, path: Path, old: os.stat_result) -> bool:
             with suppress(OSError):
                 os.removexattr(draft, "system.posix_acl_access")  # inherited from the folder
         shutil.copystat(path, draft)
-        os.utime(draft)
     except PermissionError:
         return False
     return True
@@ -145,7 +226,6 @@ def _require_regular(path: Path, found: os.stat_result) -> None:
     if not stat.S_ISREG(found.st_mode):
         raise InvalidArgument(
             f"The local path {printable(str(path))} is a {kind_of(found.st_mode)}, not a regular file.",
-            "Transfers take one regular file.",
         )
 
 
@@ -154,17 +234,22 @@ def _closing(file: BinaryIO, path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with _worded("write", path):
+        with worded("write", path):
             file.close()
 
 
 @contextmanager
-def _worded(verb: str, path: Path) -> Iterator[None]:
+def worded(verb: str, path: Path | bytes) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        shown = printable(str(path))
+        shown = _shown(path)
         if isinstance(error, FileNotFoundError) and verb == "read":
             raise FileNotFound(f"The local file {shown} does not exist; nothing was sent.") from error
-        kind = PermissionDenied if isinstance(error, PermissionError) else FileFailed
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        kind = PermissionDenied if isinstance(error, PermissionError) else DiskFull if full else FileFailed
         raise kind(f"Could not {verb} the local file {shown}: {error.strerror}.") from error
+
+
+def _shown(path: Path | bytes) -> str:
+    return printable(os.fsdecode(path))

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from longline.core.errors import LonglineError
-from longline.files.backend import Progress, Stat
+from longline.files.backend import Progress, Stat, always_ready
 from longline.ssh.sftp import Sftp
 from longline.ssh.sftp_channels import SftpChannels
 from longline.ssh.sftp_wire import Open
@@ -22,15 +22,29 @@ _IN_FLIGHT_BYTES = 3 << 20
 class Stripes:
     """Each channel takes the next block when it has room, so extra ones join whenever they have opened."""
 
-    def __init__(self, size: int, move: Move, progress: Progress) -> None:
+    def __init__(
+        self,
+        size: int,
+        move: Move,
+        progress: Progress,
+        start: int = 0,
+        ready: Callable[[], Awaitable[None]] = always_ready,
+    ) -> None:
         self._size = size
         self._move = move
         self._progress = progress
-        self._taken = self._done = 0
+        self._ready = ready
+        self._taken = self._done = start
+        self._unconfirmed = {start}
         self._joining: set[asyncio.Task[None]] = set()
 
+    @property
+    def whole_up_to(self) -> int:
+        """Of a transfer that was broken off: how much has arrived without a gap."""
+        return min(self._unconfirmed)
+
     async def run(self, sftp: Sftp, handle: bytes, extras: "Extras") -> None:
-        if self._size < _STRIPE_FROM_BYTES:
+        if self._size - self._taken < _STRIPE_FROM_BYTES:
             await self._pump(sftp, handle)
             return
         # Until it has seen one this large freed, glibc gives each block's memory back to the kernel and faults it in
@@ -55,20 +69,24 @@ class Stripes:
             await self._pump(*opened)
 
     async def _pump(self, sftp: Sftp, handle: bytes) -> None:
-        in_flight: deque[tuple[int, Awaitable[None]]] = deque()
+        in_flight: deque[tuple[int, int, Awaitable[None]]] = deque()
         try:
             while in_flight or self._taken < self._size:
                 while self._taken < self._size and len(in_flight) * sftp.block_bytes < _IN_FLIGHT_BYTES:
-                    length = min(sftp.block_bytes, self._size - self._taken)
-                    in_flight.append((length, self._move(sftp, handle, self._taken, length)))
-                    self._taken += length
-                length, moved = in_flight.popleft()
-                await moved
-                self._done += length
-                self._progress(self._done, self._size)
+                    await self._ready()
+                    if length := min(sftp.block_bytes, self._size - self._taken):
+                        in_flight.append((self._taken, length, self._move(sftp, handle, self._taken, length)))
+                        self._taken += length
+                        self._unconfirmed.add(self._taken)
+                if in_flight:
+                    offset, length, moved = in_flight.popleft()
+                    await moved
+                    self._unconfirmed.remove(offset)
+                    self._done += length
+                    self._progress(self._done, self._size)
         except BaseException:
             self._taken = self._size
-            for _, moved in in_flight:
+            for *_, moved in in_flight:
                 if asyncio.iscoroutine(moved):
                     moved.close()
             raise

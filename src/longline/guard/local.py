@@ -1,8 +1,10 @@
 """Which files on this machine a transfer may read or write."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
+from functools import cached_property
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -57,20 +59,49 @@ class LocalRules:
     """Where each of `protected_places` really is, and its usual name. Dotfiles are often links into a repository."""
 
     def check(self, named: PurePath, resolved: PurePath, *, write: bool) -> None:
-        if any(_within(resolved, own) for own in self.own):
-            raise _refusal(named, "belongs to Longline's own configuration, keys or state")
-        usual = [
-            name.joinpath(*resolved.parts[len(real.parts) :]) for real, name in self.aliases if _within(resolved, real)
-        ]
-        for why, pattern in _patterns(write):
-            if any(self._matches(path, pattern) for path in (named, resolved, *usual)):
-                raise _refusal(named, why)
+        if why := self.protection(named, resolved, write=write):
+            raise _refusal(named, why)
         if not any(resolved.is_relative_to(root) for root in self.roots):
             via = "" if resolved == named else f", which leads to {resolved},"
             raise LocalPathNotAllowed(
                 printable(f"The local path {named}{via} is outside the folders that transfers may use."),
                 printable(f"Allowed: {', '.join(map(str, self.roots)) or 'none'}. The user can add to `local_paths`."),
             )
+
+    def protection(self, named: PurePath, resolved: PurePath, *, write: bool) -> str:
+        """Why no transfer may touch this path, or ""."""
+        if any(_within(resolved, own) for own in self.own):
+            return "belongs to Longline's own configuration, keys or state"
+        usual = [
+            name.joinpath(*resolved.parts[len(real.parts) :]) for real, name in self.aliases if _within(resolved, real)
+        ]
+        paths = {named, resolved, *usual}
+        names = {name for path in paths for name in _names(path) if self._last_names.match(name)}
+        for why, pattern in _patterns(write) if names else ():
+            if any(self._matches(path, pattern) for path in paths):
+                return why
+        return ""
+
+    def may_protect(self, name: str) -> bool:
+        """A quick test for an entry of a directory that is not protected itself. If false, nor is the entry."""
+        return self._last_names.match(_plain(name)) is not None
+
+    def leads_to_protected(self, path: PurePath) -> bool:
+        """Whether a link here would decide what a protected path holds, as `.vscode` does for its `tasks.json`."""
+        if any(_within(place, path) for place in (*self.own, *(real for real, _ in self.aliases))):
+            return True
+        name = _plain(path.name)
+        return any(
+            fnmatchcase(name, parts[count - 1]) and self._matches(path, "/".join(parts[:count]))
+            for parts in (pattern.lower().split("/") for _, pattern in _patterns(write=True))
+            for count in range(1, len(parts))
+        )
+
+    @cached_property
+    def _last_names(self) -> re.Pattern[str]:
+        patterns = [translate(pattern.lower().rpartition("/")[2]) for _, pattern in _patterns(write=True)]
+        places = (*self.own, *(real for real, _ in self.aliases))
+        return re.compile("|".join(patterns + sorted(re.escape(_plain(place.name)) + r"\Z" for place in places)))
 
     def _matches(self, path: PurePath, pattern: str) -> bool:
         names, wanted = _names(path), pattern.lower().split("/")
@@ -100,8 +131,12 @@ def _patterns(write: bool) -> Iterator[tuple[str, str]]:
 
 
 def _names(path: PurePath) -> list[str]:
+    return list(map(_plain, path.parts))
+
+
+def _plain(name: str) -> str:
     """macOS and Windows ignore case; Windows also drops trailing dots and spaces, and reads `:` as a stream's name."""
-    return [name.casefold().partition(":")[0].rstrip(". ") or name for name in path.parts]
+    return name.casefold().partition(":")[0].rstrip(". ") or name
 
 
 def _within(path: PurePath, folder: PurePath) -> bool:

@@ -87,6 +87,7 @@ class Fleet:
             await self._dialer.close()
 
     async def _disconnect_if_idle(self, remote: "Remote") -> None:
-        if not any(part.job.remote is remote and not part.done for run in self._registry for part in run.parts):
+        working = [part.job for run in self._registry for part in run.parts if not part.done]
+        if not any(each.remote is remote for job in working for each in job.with_partners):
             await remote.disconnect()
             self._retired.discard(remote)

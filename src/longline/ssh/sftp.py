@@ -1,4 +1,4 @@
-"""One SFTP channel. A request is on the wire when its method returns, so callers pipeline by awaiting later.
+"""One SFTP channel. A request is on its way when its method returns, so callers pipeline by awaiting later.
 
 asyncssh's own client is not used: see "Why a client of our own" in docs/files.md.
 """
@@ -16,10 +16,11 @@ import asyncssh
 from longline.core.errors import ConnectionFailed, LonglineError, Unsupported
 from longline.core.text import decode, duration, printable
 from longline.ssh import sftp_wire as wire
+from longline.ssh.sftp_handle import Handle as Handle
+from longline.ssh.sftp_handle import Reply as Reply
 from longline.ssh.sftp_wire import Entry, Kind, Open, Packet, Refused, Stat, Status, string, u32, u64
 
 T = TypeVar("T")
-Reply = asyncio.Future
 
 STALL_S = 30.0
 _WINDOW_BYTES = 32 << 20
@@ -28,6 +29,9 @@ _MAX_REPLY_BYTES = 4 << 20
 _MAX_GREETING_BYTES = 256 << 10
 _MAX_BLOCK_BYTES = 256 << 10
 _PORTABLE_BLOCK_BYTES = 32 << 10
+_PORTABLE_HANDLES = 64
+_BUSY_REQUESTS = 16
+_GATHERED_BYTES = 32 << 10
 
 _FSYNC = b"fsync@openssh.com"
 _POSIX_RENAME = b"posix-rename@openssh.com"
@@ -61,6 +65,8 @@ class _Request:
 class Sftp(asyncssh.SSHClientSession[bytes]):
     def __init__(self, host_name: str, pulse: Pulse) -> None:
         self.block_bytes = _PORTABLE_BLOCK_BYTES
+        self.max_handles = _PORTABLE_HANDLES
+        """How many files one transfer may hold open."""
         self._host_name = host_name
         self._pulse = pulse
         self._loop = asyncio.get_running_loop()
@@ -76,6 +82,7 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
         self._failure: LonglineError | None = None
         self._watchdog: asyncio.TimerHandle | None = None
         self._busy_since = 0.0
+        self._gathered = bytearray()
 
     @classmethod
     async def start(cls, connection: asyncssh.SSHClientConnection, host_name: str, pulse: Pulse) -> "Sftp":
@@ -106,9 +113,10 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
             self._fail(self._not_started(f"it gave no answer in {duration(STALL_S)}"))
         self.require_open()
         if _LIMITS in self._extensions:
-            _, read_bytes, write_bytes, *_ = await self._extended(_LIMITS, parse=Packet.numbers)
+            _, read_bytes, write_bytes, handles, *_ = await self._extended(_LIMITS, parse=Packet.numbers)
             self.block_bytes = min(limit or _PORTABLE_BLOCK_BYTES for limit in (read_bytes, write_bytes))
             self.block_bytes = min(self.block_bytes, _MAX_BLOCK_BYTES)
+            self.max_handles = handles * 3 // 4 or _PORTABLE_HANDLES
 
     @property
     def is_open(self) -> bool:
@@ -127,6 +135,7 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
             raise self._failure
 
     def close(self) -> None:
+        self._flush()
         self._fail(ConnectionFailed(f"The file channel to {self._host_name} was closed.", "Try again."))
 
     def realpath(self, path: bytes) -> Reply[bytes]:
@@ -171,8 +180,11 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
     def write(self, handle: bytes, offset: int, data: bytes) -> Reply[None]:
         return self._send(Kind.WRITE, string(handle), u64(offset), u32(len(data)), data)
 
-    def chmod(self, handle: bytes, mode: int) -> Reply[None]:
-        return self._send(Kind.FSETSTAT, string(handle), wire.attributes(mode=mode))
+    def chmod(self, handle: bytes, mode: int | None, mtime: int | None = None) -> Reply[None]:
+        return self._send(Kind.FSETSTAT, string(handle), wire.attributes(mode=mode, mtime=mtime))
+
+    def settle(self, path: bytes, mode: int, mtime: int) -> Reply[None]:
+        return self._send(Kind.SETSTAT, string(path), wire.attributes(mode=mode, mtime=mtime))
 
     def chown(self, handle: bytes, uid: int, gid: int) -> Reply[None]:
         return self._send(Kind.FSETSTAT, string(handle), wire.attributes(owner=(uid, gid)))
@@ -195,14 +207,18 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
     def remove(self, path: bytes) -> Reply[None]:
         return self._send(Kind.REMOVE, string(path))
 
-    def mkdir(self, path: bytes) -> Reply[None]:
-        return self._send(Kind.MKDIR, string(path), wire.attributes())
+    def mkdir(self, path: bytes, mode: int | None = None) -> Reply[None]:
+        return self._send(Kind.MKDIR, string(path), wire.attributes(mode=mode))
+
+    def symlink(self, first: bytes, second: bytes) -> Reply[None]:
+        """Servers disagree on which of the two is the link."""
+        return self._send(Kind.SYMLINK, string(first), string(second))
 
     def rmdir(self, path: bytes) -> Reply[None]:
         return self._send(Kind.RMDIR, string(path))
 
     def _hold(self, opening: Reply[bytes]) -> Iterator["Handle"]:
-        handle = Handle(self, opening)
+        handle = Handle(opening, self.close_handle)
         try:
             yield handle
         finally:
@@ -232,8 +248,23 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
         self._last_id = (self._last_id + 1) & 0xFFFFFFFF
         self._requests[self._last_id] = _Request(reply, expects, parse, patient)
         header = struct.pack(">IBI", 5 + sum(map(len, fields)), kind, self._last_id)
-        self._channel.write(b"".join((header, *fields)))
+        packet = b"".join((header, *fields))
+        if len(packet) < _GATHERED_BYTES and (self._gathered or len(self._requests) > _BUSY_REQUESTS):
+            # An SSH packet costs far more than a request, so on a busy channel one turn's requests share packets.
+            if not self._gathered:
+                self._loop.call_soon(self._flush)
+            self._gathered += packet
+            if len(self._gathered) >= _GATHERED_BYTES:
+                self._flush()
+        else:
+            self._flush()
+            self._channel.write(packet)
         return reply
+
+    def _flush(self) -> None:
+        if self._gathered and self._channel and not self._channel.is_closing():
+            self._channel.write(bytes(self._gathered))
+        self._gathered.clear()
 
     def _watch(self) -> None:
         self._watchdog = None
@@ -338,29 +369,6 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
         self._requests.clear()
         if self._channel:
             self._channel.abort()
-
-
-class Handle:
-    """An open file or directory. It is closed on the host even if its opener was cancelled before the answer."""
-
-    def __init__(self, sftp: Sftp, opening: Reply[bytes]) -> None:
-        self._sftp = sftp
-        self._opening = opening
-        self._closing: Reply[None] | None = None
-
-    async def opened(self) -> bytes:
-        await asyncio.wait([self._opening])
-        return self._opening.result()
-
-    def close(self) -> Reply[None]:
-        self._closing = self._closing or self._sftp.close_handle(self._opening.result())
-        return self._closing
-
-    def abandon(self) -> None:
-        if not self._opening.done():
-            self._opening.add_done_callback(lambda _: self.abandon())
-        elif not self._opening.exception():
-            self.close()
 
 
 def _answer(request: _Request, kind: int, packet: Packet) -> None:

@@ -14,6 +14,7 @@ class Kind(IntEnum):
     WRITE = 6
     LSTAT = 7
     FSTAT = 8
+    SETSTAT = 9
     FSETSTAT = 10
     OPENDIR = 11
     READDIR = 12
@@ -24,6 +25,7 @@ class Kind(IntEnum):
     STAT = 17
     RENAME = 18
     READLINK = 19
+    SYMLINK = 20
     STATUS = 101
     HANDLE = 102
     DATA = 103
@@ -86,7 +88,9 @@ def string(data: bytes) -> bytes:
     return u32(len(data)) + data
 
 
-def attributes(*, size: int | None = None, owner: tuple[int, int] | None = None, mode: int | None = None) -> bytes:
+def attributes(
+    *, size: int | None = None, owner: tuple[int, int] | None = None, mode: int | None = None, mtime: int | None = None
+) -> bytes:
     flags, fields = 0, b""
     if size is not None:
         flags, fields = flags | _SIZE, fields + u64(size)
@@ -94,6 +98,8 @@ def attributes(*, size: int | None = None, owner: tuple[int, int] | None = None,
         flags, fields = flags | _OWNER, fields + u32(owner[0]) + u32(owner[1])
     if mode is not None:
         flags, fields = flags | _MODE, fields + u32(mode)
+    if mtime is not None:
+        flags, fields = flags | _TIMES, fields + 2 * u32(min(max(mtime, 0), 0xFFFFFFFF))
     return u32(flags) + fields
 
 

@@ -1,0 +1,164 @@
+"""What must be done to make one directory like another. No I/O."""
+
+import hashlib
+import stat
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from longline.core.errors import InvalidArgument
+from longline.files.tree import Node, Step, parent
+
+Excluded = Callable[[bytes, bool], bool]
+"""Takes a path, and whether it is a directory."""
+
+COMPARED_BYTES = 256 << 10
+RECENT_S = 600
+_MAX_EXCLUDE_CHARS = 64 << 10
+
+
+@dataclass
+class Survey:
+    """What a directory holds. It is empty if the directory does not exist; the root itself is b""."""
+
+    nodes: dict[bytes, Node] = field(default_factory=dict)
+    hidden: dict[bytes, str] = field(default_factory=dict)
+    """What was not looked into, and why; "" for what `exclude` matched."""
+
+
+@dataclass
+class Plan:
+    folders: list[Step] = field(default_factory=list)
+    files: list[Step] = field(default_factory=list)
+    links: list[Step] = field(default_factory=list)
+    modes: list[Step] = field(default_factory=list)
+    """Entries of which only the mode differs."""
+    times: list[Step] = field(default_factory=list)
+    """Directories that are there, and whose time differs or is about to."""
+    in_the_way: list[Step] = field(default_factory=list)
+    """To be removed first, since an entry of another kind takes their place."""
+    extra: list[Step] = field(default_factory=list)
+    """To be removed last."""
+    skipped: dict[bytes, str] = field(default_factory=dict)
+    conflicts: list[Step] = field(default_factory=list)
+    """Of another kind in the target, and not to be removed. A plan with any is not carried out."""
+    unchanged: int = 0
+    excluded: int = 0
+
+    @property
+    def removals(self) -> list[Step]:
+        return self.in_the_way + self.extra
+
+    @property
+    def writes(self) -> list[Step]:
+        return self.folders + self.files + self.links + self.modes
+
+    @property
+    def size(self) -> int:
+        return sum(step.new.stat.size for step in self.files)
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(ascii((self.writes, self.removals)).encode()).hexdigest()[:32]
+
+
+def excluding(lines: str) -> Excluded:
+    if not lines.strip():
+        return lambda path, is_folder: False
+    if len(lines) > _MAX_EXCLUDE_CHARS:
+        raise InvalidArgument(f"exclude is limited to {_MAX_EXCLUDE_CHARS} characters.")
+    from pathspec import GitIgnoreSpec
+
+    try:
+        spec = GitIgnoreSpec.from_lines(lines.removeprefix("\ufeff").splitlines(), backend="re2")
+    except Exception as error:  # each layer of the library has errors of its own
+        raise InvalidArgument(f"exclude is not valid: {error}.", "Give gitignore patterns, one a line.") from error
+    # Its patterns don't match across a line break, which a name may hold.
+    return lambda path, is_folder: spec.match_file(
+        path.replace(b"\n", b"\v").decode(errors="replace") + "/" * is_folder
+    )
+
+
+def looks_same(new: Node, old: Node) -> bool:
+    return (new.kind, new.stat.size, new.stat.mtime) == (old.kind, old.stat.size, old.stat.mtime)
+
+
+def doubtful(new: Node, old: Node, now: float) -> bool:
+    """Times come in whole seconds, and some builds give every file the same one. So content is compared if it is
+    cheap, or likely to be in flux."""
+    worth_it = 0 < new.stat.size <= COMPARED_BYTES or (new.stat.size > 0 and is_recent(new, now))
+    return new.kind == stat.S_IFREG and looks_same(new, old) and worth_it
+
+
+def is_recent(node: Node, now: float) -> bool:
+    return now - node.stat.mtime < RECENT_S
+
+
+def plan(source: Survey, target: Survey, differing: Collection[bytes], *, delete: bool) -> Plan:
+    """`differing` are files that look the same and are not. In a survey, a directory precedes what it holds."""
+    result = Plan(skipped={path: why for path, why in (target.hidden | source.hidden).items() if why})
+    result.excluded = sum(not why for why in source.hidden.values())
+    spared = _below(source.hidden, target.nodes)
+    # A directory stays for as long as anything in it does.
+    staying = spared | _above(spared) | _above(target.hidden)
+    untouchable = _below(target.hidden, source.nodes)
+    displaced = []
+    for path, new in source.nodes.items():
+        old = target.nodes.get(path)
+        if path in untouchable:
+            if target.hidden.get(path) == "":
+                result.skipped[path] = "exclude matches what the target has there"
+        elif old and old.kind != new.kind:
+            if delete and path not in staying:
+                displaced.append(path)
+                _add(result, Step(path, new), differs=True)
+            else:
+                result.conflicts.append(Step(path, new, old))
+        else:
+            _add(result, Step(path, new, old), path in differing)
+    first = _below(displaced, target.nodes)
+    for path, old in target.nodes.items():
+        if path in first:
+            result.in_the_way.append(Step(path, old))
+        elif delete and path not in source.nodes and path not in staying:
+            result.extra.append(Step(path, old))
+    if not delete:
+        result.skipped = {p: why for p, why in result.skipped.items() if p in source.hidden or p in source.nodes}
+    disturbed = {parent(step.path) for step in (*result.folders, *result.files, *result.links, *result.removals)}
+    result.times = [s for s in result.times if s.path in disturbed or (s.old and s.old.stat.mtime != s.new.stat.mtime)]
+    return result
+
+
+def _add(result: Plan, step: Step, differs: bool) -> None:
+    _, new, old = step
+    if new.is_folder:
+        # The root that is there keeps its mode: a private build directory must not close a web root.
+        if old is None or step.path:
+            (result.folders if old is None else result.modes if old.mode != new.mode else result.times).append(step)
+    elif new.kind == stat.S_IFLNK:
+        if old and old.link == new.link:
+            result.unchanged += 1
+        else:
+            result.links.append(step)
+    elif old is None or differs or not looks_same(new, old):
+        result.files.append(step)
+    elif old.mode != new.mode:
+        result.modes.append(step)
+    else:
+        result.unchanged += 1
+
+
+def _below(tops: Iterable[bytes], paths: Iterable[bytes]) -> set[bytes]:
+    """Those of `paths` that are one of `tops`, or lie in one."""
+    covered, found = set(tops), set()
+    for path in paths if covered else ():
+        if path in covered or (path and parent(path) in covered):
+            covered.add(path)
+            found.add(path)
+    return found
+
+
+def _above(paths: Iterable[bytes]) -> set[bytes]:
+    found = set()
+    for path in paths:
+        while path and (path := parent(path)) not in found:
+            found.add(path)
+    return found

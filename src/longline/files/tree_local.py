@@ -1,0 +1,164 @@
+"""A directory on this machine. Its root arrives resolved, and its entries already judged."""
+
+import asyncio
+import hashlib
+import os
+import stat
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from longline.core.errors import ConnectionFailed, LonglineError
+from longline.files import local, resuming
+from longline.files.backend import Fetched, Progress, Source, Stat
+from longline.files.paths import draft_name
+from longline.files.resuming import Partial
+from longline.files.tree import Node, Step, Tree, join, parent
+from longline.files.tree_host import HostTree
+
+_UNTOLD = 0o022 if os.name == "nt" else 0
+"""Windows calls everything writable by all."""
+
+
+def node_of(found: os.stat_result, link: bytes = b"") -> Node:
+    mode = found.st_mode & ~_UNTOLD
+    return Node(Stat(mode, found.st_size, found.st_mtime_ns // 10**9), link, found.st_ctime_ns)
+
+
+def look(path: Path) -> Node | None:
+    with local.worded("read", path), suppress(FileNotFoundError, NotADirectoryError):
+        return node_of(path.stat())
+    return None
+
+
+class LocalTree:
+    width = 1000
+
+    def __init__(self, root: Path) -> None:
+        self.root = os.fsencode(root)
+        self._flushing = asyncio.Semaphore(16)
+
+    async def entries(self, folder: bytes) -> list[tuple[bytes, Node]]:
+        await asyncio.sleep(0)
+        entries = []
+        with local.worded("read", full := join(self.root, folder)), os.scandir(full) as listing:
+            for entry in listing:
+                with suppress(FileNotFoundError):
+                    found = entry.stat(follow_symlinks=False)
+                    link = os.readlink(entry.path) if stat.S_ISLNK(found.st_mode) else b""
+                    entries.append((entry.name, node_of(found, link)))
+        return entries
+
+    async def digests(self, paths: Sequence[bytes]) -> dict[bytes, str]:
+        def hash_all() -> dict[bytes, str]:
+            sums = {}
+            for path in paths:
+                with suppress(OSError), open(join(self.root, path), "rb", buffering=0, opener=local.plainly) as file:
+                    hashed = hashlib.sha256()
+                    while block := file.read(64 << 10):
+                        hashed.update(block)
+                    sums[path] = hashed.hexdigest()
+            return sums
+
+        return await asyncio.to_thread(hash_all)
+
+    async def read(self, path: bytes, node: Node) -> bytes:
+        full = join(self.root, path)
+        with local.worded("read", full), open(full, "rb", opener=local.plainly) as file:
+            data = file.read(node.stat.size)
+            if len(data) < node.stat.size or not _is_as_seen(os.fstat(file.fileno()), node):
+                raise local.changed(full)
+        return data
+
+    @asynccontextmanager
+    async def source(self, path: bytes, node: Node) -> AsyncIterator[Source]:
+        with local.source(full := self._path(path)) as source:
+            with local.worded("read", full):
+                if not _is_as_seen(full.lstat(), node):
+                    raise local.changed(full)
+            yield source
+
+    async def prepare(self, replaced: Sequence[bytes]) -> None:
+        pass
+
+    async def put(self, step: Step, data: bytes) -> None:
+        if step.old:
+            async with self._flushing, local.landing(self._path(step.path), step.new.stat, exact=True) as draft:
+                draft.write(0, memoryview(data))
+            return
+        full, mtime = join(self.root, step.path), step.new.stat.mtime
+        name = join(parent(full), draft_name())
+        with local.worded("write", full):
+            try:
+                with open(name, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                    file.write(data)
+                os.chmod(name, step.mode)
+                os.utime(name, (mtime, mtime))
+                os.replace(name, full)
+            except BaseException:
+                local.discard(name)
+                raise
+
+    async def receive(self, step: Step, origin: Tree, progress: Progress) -> None:
+        assert isinstance(origin, HostTree)
+        await download(origin, step.path, step.new, self._path(step.path), progress, exact=True)
+
+    async def make_folder(self, path: bytes, mode: int | None) -> None:
+        with local.worded("create", full := join(self.root, path)):
+            if not path:
+                os.makedirs(os.path.dirname(full), exist_ok=True)
+            os.mkdir(full, 0o777 if mode is None else mode)
+
+    async def make_link(self, step: Step) -> None:
+        full = join(self.root, step.path)
+        with local.worded("write", full):
+            # A new link never takes the place of anything, whatever case the file system ignores.
+            name = join(parent(full), draft_name()) if step.old else full
+            os.symlink(step.new.link, name)
+            if step.old:
+                try:
+                    os.replace(name, full)
+                finally:
+                    local.discard(name)
+
+    async def settle(self, path: bytes, mode: int, mtime: int) -> None:
+        with local.worded("write", full := join(self.root, path)):
+            found = os.lstat(full).st_mode
+            if not stat.S_ISLNK(found):
+                os.chmod(full, mode | (found & stat.S_ISGID if stat.S_ISDIR(found) else 0))
+                os.utime(full, (mtime, mtime))
+
+    async def remove(self, path: bytes, node: Node) -> None:
+        with local.worded("delete", full := join(self.root, path)), suppress(FileNotFoundError):
+            (os.rmdir if node.is_folder else os.unlink)(full)
+
+    def _path(self, path: bytes) -> Path:
+        return Path(os.fsdecode(join(self.root, path)))
+
+
+async def download(
+    origin: HostTree, path: bytes, node: Node, target: Path, progress: Progress, *, exact: bool = False
+) -> Fetched:
+    """One file of any size. After a lost link, its draft is kept for the next attempt."""
+    full, key = join(origin.root, path), os.fsencode(target)
+    identity = full, node.stat.size, node.stat.mtime
+
+    async def agrees(partial: Partial) -> bool:
+        there = await origin.prefix_digest(path, partial.length)
+        with suppress(LonglineError), local.source(Path(os.fsdecode(partial.draft))) as kept:
+            return there == await resuming.digest(kept.read, partial.length)
+        return False
+
+    resumed = await origin.downloads.take(key, identity, agrees)
+    async with local.landing(target, node.stat, exact=exact, resumed=resumed) as draft:
+        try:
+            got = await origin.backend.fetch(full, draft.write, progress, draft.whole_up_to)
+        except ConnectionFailed:
+            draft.kept = origin.downloads.keep(key, Partial(os.fsencode(draft.path), draft.whole_up_to, identity))
+            raise
+        draft.size = got.size
+    return got
+
+
+def _is_as_seen(found: os.stat_result, node: Node) -> bool:
+    return node_of(found) == node

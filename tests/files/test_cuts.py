@@ -1,0 +1,77 @@
+"""A lost link leaves every target whole, and what had arrived of a large file is not sent again."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.files.trees import drafts, plant
+from tests.rig import connect, until
+
+SIZE = 40_000_000
+CONTENT = random.Random(2).randbytes(SIZE)
+
+
+async def test_a_hundred_cuts_at_random_points(sshd, make_sshd, make_relay):
+    chance = random.Random(100)
+    relays = {"sftp": make_relay(sshd), "exec": make_relay(make_sshd(Subsystem=None))}
+    cuts = 0
+    async with connect({name: relay.entry() for name, relay in relays.items()}) as agent:
+        while cuts < 100:
+            host = chance.choice(["sftp", "sftp", "sftp", "exec"])
+            relay, work = relays[host], chance.choice(["write_file", "upload", "download"])
+            here, there = Path("d").absolute(), relay.target.home / "d"
+            source, target = (there, here) if work == "download" else (here, there)
+            names = ["a", "b", "c"] if work != "write_file" and chance.random() < 0.5 else ["a"]
+            size = chance.choice([10, 3000, 100_000, 600_000])
+            old, new = ({name: chance.randbytes(size).hex() for name in names} for _ in range(2))
+            plant(target, old)
+            plant(source, new)
+            for name in names:
+                os.utime(source / name, (cuts, cuts))
+            path = "d" if names[1:] else "d/a"
+            arguments = {"path": path, "content": new["a"]} if work == "write_file" else {"local_path": path}
+            arguments |= {} if work == "write_file" else {"remote_path": path}
+            await agent.call("ssh_list_dir", host=host)
+            # The cut falls in the data, or among the requests and answers around it.
+            with_data = chance.random() < 0.5
+            direction = "down" if (work == "download") == with_data else "up"
+            relay.cut_after(chance.randrange(2 * size * len(names) * with_data + 900), direction)
+            connections = relay.connections
+            result = await agent.client.call_tool(f"ssh_{work}", {"host": host, **arguments})
+            said = result.content[0].text
+            cuts += result.is_error or relay.connections > connections
+            relay.cut_after(1 << 60, direction)
+            if result.is_error:
+                assert "CONNECTION_FAILED" in said or "OUTCOME_UNKNOWN" in said, said
+            for name in names:
+                may_be = [new] if not result.is_error else [old, new] if names[1:] or "UNKNOWN" in said else [old]
+                assert (target / name).read_text() in [version[name] for version in may_be], (cuts, work, said)
+            await agent.call("ssh_list_dir", host=host)
+            await until(lambda: not drafts(target))  # noqa: B023
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "source changed", "draft damaged", "given up"])
+@pytest.mark.parametrize("direction", ["upload", "download"])
+async def test_a_large_file_resumes_only_onto_its_own_bytes(sshd, make_relay, direction, meanwhile):
+    relay, way = make_relay(sshd), "up" if direction == "upload" else "down"
+    source, target = (Path.cwd(), sshd.home) if direction == "upload" else (sshd.home, Path.cwd())
+    plant(source, {"f": CONTENT})
+    plant(target, {"f": "old"})
+    async with connect({"web": relay.entry()}) as agent:
+        relay.cut_after(SIZE * 9 // 10, way)
+        assert (await agent.error(f"ssh_{direction}", local_path="f", remote_path="f"))["retriable"]
+        assert (target / "f").read_text() == "old"
+        (draft,) = drafts(target)
+        if meanwhile == "nothing":
+            relay.cut_after(SIZE * 8 // 10, way)
+        elif meanwhile == "source changed":
+            plant(source, {"f": b"!" + CONTENT[1:]})
+        elif meanwhile == "draft damaged":
+            with draft.open("r+b") as file:
+                file.write(bytes(4096))
+        if meanwhile != "given up":
+            await agent.call(f"ssh_{direction}", local_path="f", remote_path="f")
+            assert hash((target / "f").read_bytes()) == hash((source / "f").read_bytes())
+    assert not drafts(target)

@@ -1,0 +1,241 @@
+import asyncio
+import os
+import random
+import re
+import stat
+from pathlib import Path
+
+import pytest
+
+from longline.config.folders import make_state_folder
+from longline.files import sync_plan
+from longline.files.backend import Stat
+from longline.files.sync_plan import Survey
+from longline.files.tree import Node
+from longline.service.records import Records
+from tests.files.trees import LONG_AGO, drafts, picture, plant
+from tests.rig import connect, until
+
+both_ways = pytest.mark.parametrize("direction", ["upload", "download"])
+
+
+def ends(direction, host):
+    """The source, the target, and a function that makes the call."""
+    here, there = Path("site").absolute(), host.home / "site"
+
+    def sync(method, **arguments):
+        return method(f"ssh_{direction}", local_path="site", remote_path="site", **arguments)
+
+    return (here, there, sync) if direction == "upload" else (there, here, sync)
+
+
+@both_ways
+async def test_a_directory_arrives_as_it_is(host, direction):
+    source, target, sync = ends(direction, host)
+    awkward = ["-rf", "a b", "new\nline", "$(touch x)", "back\\slash", "*", "'", os.fsdecode(b"caf\xe9"), "上海"]
+    plant(source, dict.fromkeys(awkward, "x") | {"bin/run": "#!", "empty": "", "none/": None, "shut/in": "y"})
+    plant(source, {"a/b/mid": "m" * 300_000, "a/large": "l" * 1_500_000, "a/up": Path("../bin"), "lost": Path("no")})
+    for name, mode in {"bin/run": 0o755, "empty": 0o400, "shut": 0o555, "a": 0o750}.items():
+        (source / name).chmod(mode)
+    async with connect({"web": host.entry()}) as agent:
+        assert "16 new" in await sync(agent.call)
+        assert picture(target) == picture(source)
+        stamps = [path.lstat().st_ctime_ns for path in target.rglob("*")]
+        assert "16 unchanged, 0 B" in await sync(agent.call)
+        assert stamps == [path.lstat().st_ctime_ns for path in target.rglob("*")]
+        plant(source, {"bin/run": "#?", "new\nline": "y", "a/large": "short", "a/up": Path("b")})
+        (source / "a b").chmod(0o600)
+        assert "4 replaced, 1 with a new mode" in await sync(agent.call)
+        assert picture(target) == picture(source)
+
+
+@both_ways
+async def test_delete_spares_what_exclude_matches(either, direction):
+    source, target, sync = ends(direction, either)
+    plant(source, {"index": "new", "a.log": "x", "keep.log": "x", "node_modules/m": "x", "cache": "a file"})
+    plant(target, {"stale": "x", "gone/deep/f": "x", "logs/b.log": "x", "logs/c": "x", "cache/c": "x"})
+    exclude = "# junk\r\n*.log\r\n!keep.log\r\nnode_modules/\r\n/cache/"
+    async with connect({"web": either.entry()}) as agent:
+        before = picture(target)
+        planned = await sync(agent.call, exclude=exclude, delete=True, dry_run=True)
+        assert "Delete: gone/, gone/deep/, gone/deep/f, logs/c, stale" in planned
+        assert picture(target) == before
+        await sync(agent.call, exclude=exclude)
+        assert (target / "stale").exists()
+        assert "5 deleted" in await sync(agent.call, exclude=exclude, delete=True)
+    assert set(picture(target)) == {"index", "keep.log", "logs", "logs/b.log", "cache", "cache/c"}
+
+
+async def test_delete_refuses_an_empty_source_and_a_home(embedded, scratch_home):
+    plant(Path("site"), {"a": "x"})
+    plant(Path("hollow"), {"d/": None})
+    plant(embedded.home, {"site/b": "x"})
+    async with connect({"web": embedded.entry()}, settings={"local_paths": [scratch_home]}) as agent:
+        for source, exclude in (("hollow", ""), ("site", "*")):
+            error = await agent.error("ssh_upload", local_path=source, remote_path="site", exclude=exclude, delete=True)
+            assert "no file to copy" in error["message"]
+        # Dry runs, so that a fault in the guard would cost nothing.
+        for target in ("~", "site/..", "..", "/etc", "/", "/home/someone"):
+            error = await agent.error("ssh_upload", local_path="site", remote_path=target, delete=True, dry_run=True)
+            assert error["code"] == "COMMAND_REFUSED", target
+        error = await agent.error("ssh_download", remote_path="site", local_path="~", delete=True, dry_run=True)
+        assert error["code"] == "COMMAND_REFUSED"
+        error = await agent.error("ssh_upload", local_path="site/a", remote_path="site", delete=True)
+        assert error["code"] == "INVALID_ARGUMENT"
+    assert (embedded.home / "site" / "b").exists()
+
+
+@both_ways
+async def test_links_in_the_target_are_never_followed(either, direction, tmp_path):
+    source, target, sync = ends(direction, either)
+    plant(tmp_path / "outside", {"f": "precious"})
+    plant(source, {"d/f": "new", "f": "new"})
+    plant(target, {"d": tmp_path / "outside", "f": tmp_path / "outside" / "f", "extra": tmp_path / "outside"})
+    async with connect({"web": either.entry(allowed_paths=[str(either.home / "site")])}) as agent:
+        assert "d is a directory in the source and a symbolic link" in (await sync(agent.error))["message"]
+        await sync(agent.call, delete=True)
+    assert picture(target) == picture(source)
+    assert [path.read_text() for path in (tmp_path / "outside").iterdir()] == ["precious"]
+
+
+async def test_allowed_paths_bind_the_root_as_resolved(embedded):
+    plant(Path("site"), {"a": "x"})
+    plant(embedded.home, {"other/b": "x", "site/door": embedded.home / "other"})
+    async with connect({"web": embedded.entry(allowed_paths=[str(embedded.home / "site")])}) as agent:
+        for tool in ("ssh_upload", "ssh_download"):
+            for path in ("other", "site/door", "."):
+                error = await agent.error(tool, local_path="site", remote_path=path)
+                assert error["code"] == "REMOTE_PATH_NOT_ALLOWED"
+    assert os.listdir(embedded.home / "other") == ["b"]
+
+
+async def test_a_host_cannot_lead_a_download_astray(either):
+    links = {"abs": "/etc", "up": "..", "d/up": "../..", "twisted": "here/..", "via": "mine/x", ".vscode": "d"}
+    links |= {"keys": ".ssh", "here": ".", "d/fine": "../plain"}
+    files = {"plain": "x", ".bashrc": "x", ".git/hooks/pre-commit": "x", "d/.MCP.json": "x", "d/tasks.json": "x"}
+    plant(either.home / "site", files | {name: Path(to) for name, to in links.items()})
+    os.mkfifo(either.home / "site" / "pipe")
+    plant(Path("site"), {"mine": Path("/usr"), ".git/config": "mine", "old/.netrc": "mine"})
+    async with connect({"web": either.entry()}) as agent:
+        reply = await agent.call("ssh_download", remote_path="site", local_path="site", delete=True, exclude="/mine")
+    mine = {"mine", ".git", ".git/config", "old", "old/.netrc"}
+    assert set(picture(Path("site"))) == {"plain", "d", "d/tasks.json", "d/fine", "here"} | mine
+    for name in (".bashrc", ".git", "d/.MCP.json", "abs", "twisted", "via", ".vscode", "pipe", "old/.netrc"):
+        assert re.search(rf"^Skipped .* {re.escape(name)}(,|$)", reply, re.MULTILINE), name
+
+
+async def test_an_upload_leaves_credentials_behind_and_says_so(embedded, tmp_path):
+    (tmp_path / "secret").write_text("secret")
+    plant(Path("site"), {"a": "x", ".ssh/config": "x", "d/id_rsa": "x", ".aws/c": "x", "link": tmp_path / "secret"})
+    Path("site/deploy.pem").write_bytes(embedded.key_file.read_bytes())
+    Path("site/deploy.pem").chmod(0o600)
+    async with connect({"web": embedded.entry(key_file=Path("site/deploy.pem").absolute())}) as agent:
+        reply = await agent.call("ssh_upload", local_path="site", remote_path="new/site")
+    assert set(picture(embedded.home / "new" / "site")) == {"a", "d", "link"}
+    assert (embedded.home / "new" / "site" / "link").is_symlink()
+    assert "holds credentials): .aws, .ssh, d/id_rsa" in reply
+    assert "deploy.pem" in reply
+
+
+@both_ways
+async def test_a_replaced_file_keeps_its_ties_and_the_root_its_mode(either, direction):
+    source, target, sync = ends(direction, either)
+    plant(source, {"linked": "new!", "owned": "new!", "setuid": "x"})
+    plant(target, {"linked": "old", "owned": "old"})
+    os.link(target / "linked", target / "twin")
+    owner = (1234, 1234) if os.geteuid() == 0 else (os.getuid(), os.getgid())
+    os.chown(target / "owned", *owner)
+    source.chmod(0o700)
+    target.chmod(0o755)
+    (source / "setuid").chmod(0o4755)
+    async with connect({"web": either.entry()}) as agent:
+        await sync(agent.call)
+    assert (target / "twin").read_text() == (target / "owned").read_text() == "new!"
+    assert ((target / "owned").stat().st_uid, (target / "owned").stat().st_gid) == owner
+    assert stat.S_IMODE(target.stat().st_mode) == stat.S_IMODE((target / "setuid").stat().st_mode) == 0o755
+
+
+async def test_an_approval_covers_only_the_plan_that_was_shown(embedded):
+    source, target, sync = ends("upload", embedded)
+    plant(source, {"a": "one"})
+    plant(target, {"stale": "x"})
+    records = Records(make_state_folder())
+    async with connect({"web": embedded.entry(mode="ask")}) as agent:
+        assert "1 deleted" in await sync(agent.call, delete=True, dry_run=True)
+        for change in (lambda: plant(source, {"a": "two"}), lambda: plant(target, {"fresh": "x"}), lambda: None):
+            assert (await sync(agent.error, delete=True))["code"] == "APPROVAL_REQUIRED"
+            (pending,) = records.pending()
+            assert re.search("Delete: .*stale", pending.request.shown)
+            records.decide(pending, True)
+            change()
+        await sync(agent.call, delete=True)
+    records.close()
+    assert picture(target) == picture(source)
+
+
+async def test_a_mask_is_not_uploaded(embedded):
+    plant(Path("site"), {"conf": "token = [longline-masked:secret]\n"})
+    plant(embedded.home / "site", {"conf": "token = real\n"})
+    async with connect({"web": embedded.entry()}) as agent:
+        for path in ("site", "site/conf"):
+            assert "mask" in (await agent.error("ssh_upload", local_path=path, remote_path=path))["message"]
+    assert (embedded.home / "site" / "conf").read_text() == "token = real\n"
+
+
+async def test_a_failed_entry_is_named_and_nothing_is_deleted(sshd, make_relay):
+    source, target, sync = ends("upload", sshd)
+    plant(source, {"a": "x", "z": "x" * 20_000})
+    plant(target, {"stale": "x"})
+    async with connect({"web": make_relay(sshd, delay=0.05).entry()}) as agent:
+        call = asyncio.create_task(sync(agent.error, delete=True))
+        await until(lambda: drafts(target))
+        plant(source, {"z": "changed"})
+        error = await call
+    assert error["code"] == "FILE_CHANGED"
+    assert "1 of 2 files were copied" in error["message"]
+    assert set(picture(target)) == {"a", "stale"}
+
+
+async def test_many_files_make_a_small_reply_and_cancelling_leaves_no_litter(sshd, make_relay):
+    source, target, sync = ends("upload", sshd)
+    plant(source, {f"file-{number}": str(number) for number in range(3000)})
+    async with connect({"web": make_relay(sshd, delay=0.02).entry()}) as agent:
+        call = asyncio.create_task(sync(agent.call))
+        await until(lambda: target.exists() and any(target.iterdir()))
+        call.cancel()
+        await until(lambda: not drafts(target))
+        assert len(await sync(agent.call)) < 2000
+    assert picture(target) == picture(source)
+
+
+def test_a_plan_reaches_the_source_and_spares_what_is_hidden():
+    chance = random.Random(6)
+
+    def tree():
+        found = Survey({b"": Node(Stat(stat.S_IFDIR | 0o755))})
+        for _ in range(12):
+            folder = chance.choice([path for path, node in found.nodes.items() if node.is_folder])
+            path = (folder + b"/" + chance.choice([b"a", b"b", b"c"])).lstrip(b"/")
+            if path in found.nodes or path in found.hidden:
+                continue
+            if chance.random() < 0.1:
+                found.hidden[path] = ""
+            else:
+                kind = chance.choice([stat.S_IFDIR, stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK])
+                found.nodes[path] = Node(Stat(kind | 0o755, chance.randrange(2), LONG_AGO), b"to")
+        return found
+
+    def under(path, tops):
+        return any(path == top or path.startswith(top + b"/") for top in tops)
+
+    for _ in range(500):
+        source, target = tree(), tree()
+        plan = sync_plan.plan(source, target, (), delete=True)
+        removed = {step.path for step in plan.removals}
+        assert not any(under(path, source.hidden) for path in removed)
+        assert not any(under(path, removed) for path in target.hidden)
+        assert not any(under(step.path, target.hidden) for step in plan.writes)
+        if not (source.hidden or target.hidden):
+            after = {path: node for path, node in target.nodes.items() if path not in removed}
+            after |= {step.path: step.new for step in plan.writes}
+            assert {p: n.kind for p, n in after.items()} == {p: n.kind for p, n in source.nodes.items()}
