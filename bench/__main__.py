@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 import pytest
 
+from bench.files import GROWTH_NAME, growth
 from bench.fleet import SCALE_NAME, scale
 from bench.peers import CHECKOUT, PEERS, Unavailable
 from bench.rows import ROWS
@@ -87,6 +88,10 @@ def main(only, rounds):
         if only in SCALE_NAME:
             print()
             for cells in scale(sshd.entry()):
+                print_line(*cells)
+        if only in GROWTH_NAME:
+            print()
+            for cells in growth(PEERS[0], installed[PEERS[0]], sshd.entry(), Path(folder)):
                 print_line(*cells)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     print(f"\n{machine}. Load average {load:.1f} before the run and {os.getloadavg()[0]:.1f} after.")

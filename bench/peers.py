@@ -52,8 +52,8 @@ def _find_python(version):
     raise Unavailable(f"it needs Python {version}")
 
 
-def _find_ssh():
-    if program := shutil.which("ssh"):
+def _find(name):
+    if program := shutil.which(name):
         return [program]
     raise Unavailable("it is not installed")
 
@@ -72,5 +72,6 @@ PEERS = [
     Peer("Longline", lambda: [LONGLINE], _run_on_longline),
     Peer("mcp-ssh-multi", lambda: from_pypi("mcp-ssh-multi==0.4.0", "ssh-mcp", python="3.13"), _run_on_multi),
     Peer("empty SDK server", lambda: [sys.executable, str(CHECKOUT / "bench" / "empty_server.py")]),
-    Peer("parallel ssh", _find_ssh),
+    Peer("parallel ssh", lambda: _find("ssh")),
+    Peer("rsync", lambda: _find("rsync")),
 ]

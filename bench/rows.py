@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.client import StdioClient
+from bench.files import FILE_ROWS
 from bench.fleet import FanOut
 from bench.peers import HOST, environment
 from bench.timing import expect, timed
@@ -78,7 +79,7 @@ class Start:
     target = 1.0
 
     def suits(self, peer):
-        return peer.name != "parallel ssh"
+        return peer.name not in ("parallel ssh", "rsync")
 
     @contextmanager
     def prepare(self, peer, argv, entry, folder):
@@ -106,5 +107,6 @@ ROWS = [
     FanOut(reading=True, paused=False),
     FanOut(reading=True, paused=True),
     FanOut(reading=False, paused=False),
+    *FILE_ROWS,
     Start(),
 ]
