@@ -100,3 +100,8 @@ async def test_ssh_hosts_shows_the_limits(recorder):
     async with connect({"web": entry}) as agent:
         listing = await agent.call("ssh_hosts")
     assert all(words in listing for words in ("mode: ask", "no sudo", "programs: ls", "(not commands)", "/var/log"))
+
+
+async def test_reads_reach_a_host_that_takes_any_line_in_silence(recorder):
+    async with connect({"web": recorder.entry(mode="strict")}) as agent:
+        assert await outcome(agent, recorder, "ssh_inspect", READ) == "ran"

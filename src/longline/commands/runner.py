@@ -124,6 +124,8 @@ class Runner(Transport):
             await process.until(lambda: b"%OS%" in buffer.stdout, self._host.connect_timeout_s)
             if process.channel.slot.lost:
                 raise ConnectionFailed(f"The connection to {self._host.name} was lost. Nothing was started.")
+            if process.channel.code == 0 and not buffer.stdout and not buffer.stderr:
+                return Login.RESTRICTED  # a forced command that takes any line in silence; a device would complain
             return read_probe(decode(bytes(buffer.stdout)), process.channel.server_version)
         finally:
             process.channel.close()
