@@ -1,9 +1,10 @@
 """One host's files. Every method has its resolved path checked before it reads or changes anything there."""
 
+import asyncio
 import posixpath
 import stat
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +19,7 @@ from longline.files.resuming import Partials
 from longline.files.sftp_backend import SftpBackend
 from longline.files.tree_host import HostTree
 from longline.files.turns import Turns
-from longline.ssh.link import Link
+from longline.ssh.link import MAX_CONNECTIONS, Link
 
 Check = Callable[[str], None]
 """Raises unless policy allows a resolved path."""
@@ -41,6 +42,8 @@ class RemoteFiles:
         self._backend: Backend = self._exec if login else SftpBackend(link, runner)
         self._backends = {self._backend, self._exec}
         self._turns: Turns = login._turns if login else Turns()
+        self._scripts: asyncio.Semaphore = login._scripts if login else asyncio.Semaphore(MAX_CONNECTIONS - 2)
+        """A script holds its channel while its draft is checked through another, so scripts must not take them all."""
         self._downloads = Partials(local.discard)
         is_root = login or link.host.username == "root"
         self.as_root: RemoteFiles = self if is_root else RemoteFiles(link, runner, login=self)
@@ -94,12 +97,13 @@ class RemoteFiles:
             target = await self._locate(wanted, check)
             if name and target.stat and stat.S_ISDIR(target.stat.mode):
                 target = await self._locate(posixpath.join(target.path, name), check)
-            async with turn(target.path) as changed:
-                if changed:
+            pipelined = self._backend is not self._exec
+            waits = not pipelined and self._scripts.locked()
+            async with turn(target.path) as changed, nullcontext() if pipelined else self._scripts:
+                if changed or waits:
                     target = await self._locate(target.path, check)
                 _require_writable(target, check)
-                locate = partial(self._locate, check=check)
-                yield Claim(target, self._backend, locate, pipelined=self._backend is not self._exec)
+                yield Claim(target, self._backend, partial(self._locate, check=check), pipelined)
 
     async def close(self) -> None:
         self._downloads.clear()

@@ -251,7 +251,7 @@ class _Draft:
         stripes = Stripes(source.size, move, progress, self._resumed.length if self._resumed else 0, source.ready)
         try:
             extras = Extras(self._writer.channels, self.path, Open.WRITE, lambda now: stat.S_ISREG(now.mode))
-            await stripes.run(sftp, handle, extras)
+            await stripes.run(sftp, handle, extras, flushing=flush)
             if flush and source.size:
                 await (flushed[0] if flushed else sftp.fsync(handle))
         except Refused:
@@ -297,10 +297,18 @@ class _Draft:
             await closed  # With no flush before it, this is where NFS reports a failed write.
         sftp.require_open()
         with failures.past_return(self._target.path):
-            await sftp.rename(self.path, self._target.path)
+            await self._rename()
             self._ours = False
             if moded:
                 await _set_mode(moded, self._target.path)
+
+    async def _rename(self) -> None:
+        """Freeing the old file's blocks takes milliseconds. While it is held open, that waits until after the reply."""
+        sftp, target = self._sftp, self._target.path
+        if self._ties:
+            with suppress(Refused), sftp.open(target, Open.READ):  # some mounts don't replace a file that is open
+                return await sftp.rename(self.path, target)
+        return await sftp.rename(self.path, target)
 
 
 async def _set_mode(reply: Reply[None], path: bytes) -> None:
