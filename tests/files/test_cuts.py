@@ -19,7 +19,7 @@ async def test_a_hundred_cuts_at_random_points(sshd, make_sshd, make_relay):
     cuts = 0
     async with connect({name: relay.entry() for name, relay in relays.items()}) as agent:
         while cuts < 100:
-            host = chance.choice(["sftp", "sftp", "sftp", "exec"])
+            host = chance.choice(["sftp"] * 5 + ["exec"])
             relay, work = relays[host], chance.choice(["write_file", "upload", "download"])
             here, there = Path("d").absolute(), relay.target.home / "d"
             source, target = (there, here) if work == "download" else (here, there)

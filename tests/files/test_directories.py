@@ -173,6 +173,16 @@ async def test_an_approval_covers_only_the_plan_that_was_shown(embedded):
     assert picture(target) == picture(source)
 
 
+async def test_an_overlay_of_the_root_leaves_system_modes_alone(embedded):
+    plant(Path("overlay"), {"etc/longline-example": "x"})
+    Path("overlay/etc").chmod(0o700)
+    async with connect({"web": embedded.entry(mode="readonly"), "other": embedded.entry()}) as agent:
+        arguments = {"host": "web", "local_path": "overlay", "remote_path": "/", "dry_run": True}
+        assert "Mode" not in await agent.call("ssh_upload", **arguments)
+        plant(Path("overlay"), {"etc/passwd": ""})
+        assert (await agent.error("ssh_upload", **arguments))["code"] == "COMMAND_REFUSED"
+
+
 async def test_a_mask_is_not_uploaded(embedded):
     plant(Path("site"), {"conf": "token = [longline-masked:secret]\n"})
     plant(embedded.home / "site", {"conf": "token = real\n"})

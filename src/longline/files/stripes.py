@@ -9,7 +9,7 @@ from longline.core.errors import LonglineError
 from longline.files.backend import Progress, Stat, always_ready
 from longline.ssh.sftp import Sftp
 from longline.ssh.sftp_channels import SftpChannels
-from longline.ssh.sftp_wire import Open
+from longline.ssh.sftp_wire import Open, Refused
 
 Move = Callable[[Sftp, bytes, int, int], Awaitable[None]]
 """Takes a channel, a handle, an offset and a length. It sends its request at once, not when awaited."""
@@ -17,6 +17,7 @@ Move = Callable[[Sftp, bytes, int, int], Awaitable[None]]
 _EXTRA_CHANNELS = 3
 _STRIPE_FROM_BYTES = 16 << 20
 _IN_FLIGHT_BYTES = 3 << 20
+_FLUSH_PAUSE_S = 0.02
 
 
 class Stripes:
@@ -43,7 +44,8 @@ class Stripes:
         """Of a transfer that was broken off: how much has arrived without a gap."""
         return min(self._unconfirmed)
 
-    async def run(self, sftp: Sftp, handle: bytes, extras: "Extras") -> None:
+    async def run(self, sftp: Sftp, handle: bytes, extras: "Extras", *, flushing: bool = False) -> None:
+        """With `flushing`, the host's disk works while the rest arrives, which leaves a final flush little to do."""
         if self._size - self._taken < _STRIPE_FROM_BYTES:
             await self._pump(sftp, handle)
             return
@@ -51,10 +53,11 @@ class Stripes:
         # again, which costs a sixth of the speed on loopback. The pages are never touched.
         bytes(16 << 20)
         helpers = [asyncio.create_task(self._help(extras)) for _ in range(_EXTRA_CHANNELS)]
+        helpers += [asyncio.create_task(_keep_flushing(extras))] if flushing else []
         self._joining.update(helpers)
         try:
             await self._pump(sftp, handle)
-            await asyncio.gather(*(helper for helper in helpers if helper not in self._joining))
+            await asyncio.gather(*(helper for helper in helpers if helper.done() or helper not in self._joining))
         finally:
             for helper in helpers:
                 helper.cancel()
@@ -92,6 +95,15 @@ class Stripes:
             raise
 
 
+async def _keep_flushing(extras: "Extras") -> None:
+    async with AsyncExitStack() as stack:
+        if opened := await extras.open(stack):
+            sftp, handle = opened
+            while True:
+                await sftp.fsync(handle)
+                await asyncio.sleep(_FLUSH_PAUSE_S)
+
+
 class Extras:
     """Opens one file on further channels. That is by name, so `is_same` checks that the name still means it."""
 
@@ -110,5 +122,5 @@ class Extras:
             found = sftp.stat(self._path, follow=False)
             handle = await file.opened()
             return (sftp, handle) if self._is_same(await found) else None
-        except LonglineError:
+        except (LonglineError, Refused):
             return None  # The transfer is only slower for it.

@@ -53,6 +53,10 @@ class Plan:
         return self.folders + self.files + self.links + self.modes
 
     @property
+    def new_modes(self) -> list[Step]:
+        return self.modes + [step for step in self.files if step.old and step.old.mode != step.new.mode]
+
+    @property
     def size(self) -> int:
         return sum(step.new.stat.size for step in self.files)
 

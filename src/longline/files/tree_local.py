@@ -13,6 +13,7 @@ from longline.files import local, resuming
 from longline.files.backend import Fetched, Progress, Source, Stat
 from longline.files.paths import draft_name
 from longline.files.resuming import Partial
+from longline.files.sync_plan import looks_same
 from longline.files.tree import Node, Step, Tree, join, parent
 from longline.files.tree_host import HostTree
 
@@ -161,4 +162,5 @@ async def download(
 
 
 def _is_as_seen(found: os.stat_result, node: Node) -> bool:
-    return node_of(found) == node
+    now = node_of(found)
+    return looks_same(now, node) and now.stamp == node.stamp

@@ -87,6 +87,14 @@ class Mirror:
                 f"{source.name} has no file to copy, so delete would empty {target.name}. Nothing was changed.",
                 "Check the source's path, and exclude.",
             )
+        for path, old in there.nodes.items():
+            if (
+                (new := here.nodes.get(path))
+                and new.kind == old.kind
+                and new.mode != old.mode
+                and target.is_vital(path)
+            ):
+                here.nodes[path] = new._replace(stat=new.stat._replace(mode=old.stat.mode))
         pairs = [Step(path, node, there.nodes.get(path)) for path, node in here.nodes.items()]
         plan = sync_plan.plan(here, there, await differing(source.tree, target.tree, pairs), delete=self.delete)
         if plan.conflicts:
@@ -193,7 +201,7 @@ def _counts(plan: Plan) -> str:
 
 def _details(plan: Plan, room: int, *, done: bool) -> tuple[str, ...]:
     copies = plan.files + plan.links
-    # The reasons come in turn, so that thousands of one kind hide no other.
+    # Each reason has a row, so that thousands of one kind hide no other.
     reasons: dict[str, list[str]] = {}
     for path, why in plan.skipped.items():
         reasons.setdefault(why, []).append(show(path))
@@ -201,7 +209,7 @@ def _details(plan: Plan, room: int, *, done: bool) -> tuple[str, ...]:
         _row("Deleted" if done else "Delete", _folded(plan.removals), 2 * room),
         _row("Replaced" if done else "Replace", [_named(step) for step in copies if step.old], room),
         _row("New", _folded([step for step in plan.folders + copies if step.path and not step.old]), room),
-        _row("Mode", [f"{_named(step)} {step.mode:o}" for step in plan.modes], room // 2),
+        _row("Mode", [f"{_named(step)} {step.mode:o}" for step in plan.new_modes], room // 2),
         *(_row(f"Skipped ({why})", names, room // 3) for why, names in reasons.items()),
     ]
     return tuple(filter(None, rows))

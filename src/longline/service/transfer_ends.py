@@ -26,6 +26,7 @@ from longline.service.action import Job
 from longline.service.judging import refusal
 
 _HOMES = re.compile(r"/(home|Users|(export|usr|var)/home|[A-Za-z]:/Users)/[^/]+|/var/root|/[A-Za-z]:/?")
+_SHARED = ("/tmp", "/var/tmp")
 _NOT_ON_WINDOWS = re.compile(r'[\\:*?"<>|\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
@@ -42,6 +43,15 @@ class End(ABC):
     def rejects(self, path: bytes, node: Node) -> str:
         """Why an entry from elsewhere may not come here, or ""."""
         return ""
+
+    def is_vital(self, path: bytes) -> bool:
+        """A system or home directory, or a file that the system needs, keeps its mode whatever the source's is."""
+        shown = paths.show(join(self.tree.root, path))
+        return (
+            bool(_HOMES.fullmatch(shown))
+            or shown in _SHARED
+            or judged.judge_removal(shown, None).risk is Risk.CATASTROPHE
+        )
 
     @abstractmethod
     async def require_deletable(self) -> None: ...

@@ -1,6 +1,6 @@
 """One SFTP channel. A request is on its way when its method returns, so callers pipeline by awaiting later.
 
-asyncssh's own client is not used: see "Why a client of our own" in docs/files.md.
+asyncssh's own client is not used: see "Why a client of our own" in docs/transfers.md.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ import asyncssh
 from longline.core.errors import ConnectionFailed, LonglineError, Unsupported
 from longline.core.text import decode, duration, printable
 from longline.ssh import sftp_wire as wire
+from longline.ssh.sftp_bulk import speed_up
 from longline.ssh.sftp_handle import Handle as Handle
 from longline.ssh.sftp_handle import Reply as Reply
 from longline.ssh.sftp_wire import Entry, Kind, Open, Packet, Refused, Stat, Status, string, u32, u64
@@ -280,6 +281,7 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
 
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
         self._channel = chan
+        speed_up(chan)
 
     def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
         if datatype is not None:
