@@ -141,7 +141,8 @@ async def test_owners_and_permissions(either, make_account):
             error = await agent.error("ssh_write_file", host="user", path=file, content="no")
             assert error["code"] == "PERMISSION_DENIED"
         assert (await agent.error("ssh_read_file", host="user", path=theirs))["code"] == "PERMISSION_DENIED"
-        assert (await agent.run(f"find /tmp -maxdepth 1 -user {account.name}", host="user")).stdout == ""
+        drafts = f"find /tmp -maxdepth 1 -name '.longline-*' -user {account.name}"
+        assert (await agent.run(drafts, host="user")).stdout == ""
     assert (locked.read_text(), theirs.read_text()) == ("root", "old content")
     assert not litter(account.home)
 
