@@ -19,6 +19,8 @@ def attempts(local, session):
         "ssh_exec": [
             {"command": WRITE, "cwd": ".", "timeout": 5, "pty": True},
             {"command": "sh", "stdin": WRITE, "sudo": True, "batch": 1},
+            {"command": WRITE, "background": True},
+            {"command": "true", "rollback": WRITE},
             {"command": WRITE, "session": session},
         ],
         "ssh_output": [{"run": "run-0", "offset": 0, "grep": WRITE, "wait": 0, "until": WRITE}],
@@ -31,8 +33,11 @@ def attempts(local, session):
         ],
         "ssh_tunnel": [{"port": 1}],
         "ssh_close": [{"id": "web"}],
-        "ssh_list_dir": [{"path": f"$({WRITE})", "limit": 1, "offset": 0}],
-        "ssh_read_file": [{"path": f"$({WRITE})", "offset": 1, "limit": 1}, {"path": "old", "tail": 1, "from_byte": 0}],
+        "ssh_list_dir": [{"path": f"$({WRITE})", "limit": 1, "offset": 0, "sudo": True}],
+        "ssh_read_file": [
+            {"path": f"$({WRITE})", "offset": 1, "limit": 1, "sudo": True},
+            {"path": "old", "tail": 1, "from_byte": 0},
+        ],
         "ssh_write_file": [
             {"path": "made", "content": "x", "mode": "777"},
             {"path": "old", "content": "x", "append": True},
