@@ -27,7 +27,7 @@ class _WithCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         at = args.index("--") if "--" in args else len(args)
         words = args[at + 1 :]
-        if not "".join(words).strip() and "--help" not in args:
+        if not "".join(words).strip() and "--help" not in args and not ctx.resilient_parsing:
             raise click.UsageError("Put the command after --, as in: longline exec 'web*' -- uptime", ctx)
         rest = super().parse_args(ctx, args[:at])
         ctx.params["command"] = words[0] if len(words) == 1 else shlex.join(words)

@@ -14,6 +14,8 @@ from longline.core.text import printable
 
 SUBCOMMANDS = {
     "serve": "Speak MCP on stdio (the default), or with --http.",
+    "init": "Write a config file from the hosts of ~/.ssh/config.",
+    "install": "Register Longline with an MCP client.",
     "check": "Connect to each host and say how it went.",
     "exec": "Run a command on one host or many.",
     "undo": "List the changes made to files, or revert one.",
@@ -23,6 +25,7 @@ SUBCOMMANDS = {
     "audit": "Show what was asked, decided and done.",
     "explain": "Show how the guard classes a command.",
     "schema": "Print the JSON Schema of servers.yaml, for editors.",
+    "completion": "Print the completion script for bash, zsh or fish.",
     "demo": "Take a tour against a throwaway host.",
 }
 
@@ -37,7 +40,17 @@ class _Lazy(click.Group):
         if cmd_name not in SUBCOMMANDS:
             return None
         command: click.Command = getattr(importlib.import_module(f"longline.cli.{cmd_name}"), cmd_name)
+        if ctx.resilient_parsing:
+            from longline.cli.completion import equip
+
+            equip(command)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=text) for name, text in SUBCOMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
