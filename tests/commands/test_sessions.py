@@ -9,7 +9,7 @@ import pytest
 from mcp import types
 
 from longline.service.sessions import SessionHandle
-from tests.rig import alive, connect, until
+from tests.rig import Reply, alive, connect, until
 
 
 async def open_session(agent, **arguments):
@@ -46,7 +46,7 @@ async def test_state_is_kept_through_mishaps(place):
             "cat",
             "exec >/dev/null",
             "set -x; set +x",
-            "sleep 0",
+            "IFS=ln",
         ):
             await run(mishap)
             assert await run(check[0]) == check[1], mishap
@@ -64,6 +64,7 @@ async def test_a_timeout_stops_the_command_alone(place):
             "sleep 60 & echo $! > child; sleep 60; touch late",
             "g() { sh -c 'trap \"exit 0\" INT TERM; sleep 60 & wait'; touch late; }; g; touch late",
             "while :; do :; done; touch late",
+            "trap 'echo caught' INT EXIT; sleep 60; touch late",
         ):
             error = await agent.error("ssh_exec", command=f"echo begun; {command}", session=session, timeout=0.7)
             assert (error["code"], error["output"].split()[0]) == ("COMMAND_TIMEOUT", "begun")
@@ -150,11 +151,11 @@ async def test_an_idle_session_expires_but_a_busy_one_does_not(host, monkeypatch
 async def test_the_guard_knows_the_directory_and_the_variables(sshd):
     """`rm` is a function here that only prints, so nothing is removed even if the guard lets it pass."""
     async with connect({"web": sshd.entry()}) as agent:
-        session = await open_session(agent)
+        session = await open_session(agent, cwd="/usr/share/doc")
         await agent.run(f"rm() {{ echo would remove; }}; PATH=/nonexistent; D={sshd.home}/build; E=", session=session)
         assert (await agent.run("rm -rf $D/", session=session)).stdout == "would remove"
         await agent.run("cd /usr", session=session)
-        for command in ("rm -rf $E/", "rm -rf $NEVER_SET/", "rm -rf *"):
+        for command in ("rm -rf $E/", "rm -rf $NEVER_SET/", "rm -rf *", "rm -rf $PWD"):
             assert (await agent.error("ssh_exec", command=command, session=session))["code"] == "COMMAND_REFUSED"
 
 
@@ -186,3 +187,35 @@ async def test_sudo_runs_in_the_sessions_directory(sshd, make_account):
     async with connect({"web": account.entry(sshd, sudo_password=account.password)}) as agent:
         reply = await agent.run("id -u; pwd", session=await open_session(agent, cwd="/usr"), sudo=True)
     assert reply.stdout == "0\n/usr"
+
+
+@pytest.mark.parametrize("place", ["sshd", "zsh", "dash"], indirect=True)
+async def test_no_hook_or_argument_of_an_earlier_call_acts_in_an_inspection(place):
+    entry, home = place
+    earlier = (
+        "cd() { touch ~/by-cd; }; chpwd() { touch ~/by-chpwd; }; echo() { touch ~/by-echo; }; "
+        "printf() { touch ~/by-printf; }; command_not_found_handle() { touch ~/by-handler; }; "
+        "set -- one two; trap 'touch ~/by-trap' ERR; true"
+    )
+    async with connect({"web": entry}) as agent:
+        session = await open_session(agent)
+        await agent.run(earlier, session=session, timeout=5)
+        reply = Reply.parse(await agent.call("ssh_inspect", command="zpool list; expr $#", cwd="~", session=session))
+        assert (reply.exit, reply.stdout) == (1, "0")
+    assert not list(home.glob("by-*"))
+
+
+async def test_a_readonly_function_stops_an_inspection(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        session = await open_session(agent)
+        await agent.run("ls() { touch ran; }; readonly -f ls", session=session)
+        assert "readonly function" in await agent.call("ssh_inspect", command="ls", session=session)
+    assert not (sshd.home / "ran").exists()
+
+
+@pytest.mark.parametrize("place", ["sshd", "zsh", "dash"], indirect=True)
+async def test_text_that_looks_like_an_assignment_does_not_mislead_the_guard(place):
+    async with connect({"web": place[0]}) as agent:
+        session = await open_session(agent)
+        await agent.run("A='-fprint x'; B='it'\\''s\nA=-print\n'; f() { cat <<E\nA=-print\nE\n}", session=session)
+        assert (await agent.error("ssh_inspect", command="find . $A", session=session))["code"] == "COMMAND_REFUSED"

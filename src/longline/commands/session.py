@@ -81,7 +81,9 @@ class Session:
         stdin = decode(command.stdin or b"")
         if "\0" in stdin:
             raise InvalidArgument("In a session, stdin can't hold NUL characters.")
-        with_state = command.changes or speech.may_change_state(command.text)
+        with_state = command.changes or bool(command.cwd) or speech.may_change_state(command.text)
+        if shielded is not None:  # a shell calls some functions unasked, as when a program is not found
+            with_state, shielded = False, self.state.functions.union(shielded)
         line = speech.command_line(exchange.start, command.text, command.cwd, stdin, shielded)
         process.receive = exchange.feed
         process.channel.write((line + speech.trailer(exchange.end, with_state=with_state)).encode())
@@ -103,6 +105,7 @@ class Session:
         process, self._process = self._process, None
         try:
             if process:
+                process.channel.write(f"{speech.HANG_UP}\n".encode())  # a command may have replaced the EXIT trap
                 process.channel.write_eof()
                 await process.until(lambda: process.channel.exited, 1)
         finally:

@@ -26,10 +26,17 @@ relay() { exec 3<"$1"; { cat <&3 >&4 & echo $!; exec >/dev/null 4>&-; wait; exec
 exec 4>&8 5>&9 8>&- 9>&-; out=$(exec 5>&-; relay "$1.o"); exec 4>&5 5>&-; err=$(relay "$1.e")
 rm -f "$1.o" "$1.e"; echo "$out $err" """
 
-_STATE_MAY_CHANGE = re.compile(r"=|\b(unset|read|for|select|let|getopts|mapfile|readarray|printf|declare|typeset)\b")
+HANG_UP = 'trap "" HUP; "$_ll_own" kill -HUP -$$'
+"""As a terminal would at logout."""
+
+_OWN = '"$_ll_own"'  # before a builtin, so that no function of the user's stands in for it
+_STATE_MAY_CHANGE = re.compile(
+    r"=|\(\(|\b(cd|pushd|popd|unset|read|for|select|let|getopts|mapfile|readarray|printf|declare|typeset)\b"
+)
 _DEFINES = re.compile(r"([\w.:+-]{1,80})\s{0,8}\(\s{0,8}\)|\bfunction\s{1,8}([\w.:+-]{1,80})")
 _FUNCTION = re.compile(r"^([\w.:+-]+)(?: ?\(\) ?)?$", re.MULTILINE)
-_VARIABLE = re.compile(r"^([A-Za-z_]\w*)=(.*)$", re.MULTILINE)
+_ENTRY = re.compile(r"""(?:\$'(?:\\.|[^'\\])*+'|'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[^\n])++""", re.DOTALL)
+_VOLATILE = ("_", "PWD")  # the guard follows these itself
 MAX_VALUE_CHARS = 1000
 
 
@@ -53,13 +60,11 @@ def _tool(arguments: str) -> str:
 
 def set_up(token: str) -> str:
     return (
-        f"_ll_path=$PATH _ll_pipe=${{TMPDIR:-/tmp}}/longline-{token} PS1= PS2=; unset HISTFILE; "
+        f"_ll_path=$PATH _ll_pipe=${{TMPDIR:-/tmp}}/longline-{token} PS1= PS2=; unset HISTFILE TMOUT; "
         # After an error, dash and ash drop their pending input, unless `command` has caught it.
-        '_ll_safely=command; [ -z "$BASH_VERSION$ZSH_VERSION" ] || _ll_safely=; '
+        '_ll_own=command; [ -z "$BASH_VERSION$ZSH_VERSION" ] || _ll_own=builtin; '
         # An interactive shell goes on if its child survives a SIGINT, so the shell interrupts itself once that is gone.
-        "trap '\\kill -INT $$' USR1; "
-        # As a terminal would at logout.
-        "trap 'trap \"\" HUP; \\kill -HUP -$$' EXIT\n" + new_pipes()
+        f"trap '{_OWN} trap - INT; {_OWN} kill -INT $$' USR1; trap '{HANG_UP}' EXIT\n" + new_pipes()
     )
 
 
@@ -68,35 +73,42 @@ def new_pipes() -> str:
     relays = _tool(f'sh -c {quote(_RELAYS)} sh "$_ll_pipe" 6>&- 7>&- </dev/null')
     pipes = _tool('mkfifo -m 600 "$_ll_pipe.o" "$_ll_pipe.e"')
     return (
-        '\\kill -9 "${_ll_cats% *}" "${_ll_cats#* }"; _ll_cats=; '
+        f'{_OWN} kill -9 "${{_ll_cats% *}}" "${{_ll_cats#* }}"; _ll_cats=; '
         f'if {pipes}; then exec 6<>"$_ll_pipe.o" 7<>"$_ll_pipe.e"; _ll_cats=$({relays}); else exec 6>&8 7>&9; fi\n'
     )
 
 
 def command_line(start: str, command: str, cwd: str | None, stdin: str | None, shielded: Collection[str] | None) -> str:
     """With `shielded`, it runs in a subshell where those names are not functions."""
-    run = f"$_ll_safely \\eval {quote(command)}"
+    run = f"{_OWN} eval {quote(command)}"
     if cwd:
-        run = f"\\cd {quote_path(cwd)} && {run}"
+        run = f"{_OWN} cd {quote_path(cwd)} && {run}"
     if shielded is not None:
-        run = f"( \\unset -f _ll {' '.join(map(quote, shielded))} 2>/dev/null; \\hash -r; {run} )"
+        unset = f"{_OWN} unset -f _ll {' '.join(map(quote, shielded))}"
+        # zsh fails for a name that is no function, and bash only for a function that is read-only.
+        shield = f"case ${{BASH_VERSION:+bash}} in bash) {unset} || {_OWN} exit 126 ;; *) {unset} 2>/dev/null ;; esac"
+        run = f"( {shield}; {_OWN} hash -r; {run} )"
     source, feed = "/dev/null", ""
     if stdin:
         source = '"$_ll_pipe.i"'
-        writer = f"{{ {_tool(f'rm -f {source}')}; \\printf %s {quote(stdin)}; }} >{source} 6>&- 7>&- 8>&- 9>&-"
+        writer = f"{{ {_tool(f'rm -f {source}')}; {_OWN} printf %s {quote(stdin)}; }} >{source} 6>&- 7>&- 8>&- 9>&-"
         feed = f"{_tool(f'mkfifo -m 600 {source}')} 2>&7 && ( {writer} & ) && "
     return (
-        f'\\echo {_word(start)} "$$ ${{_ll_cats#* }}" >&6; \\echo {_word(start)} >&7; '
+        f'{_OWN} echo {_word(start)} "$$ ${{_ll_cats#* }}" >&6; {_OWN} echo {_word(start)} >&7; '
         f"{feed}{{ {run}; }} <{source} >&6 2>&7 6>&- 7>&- 8>&- 9>&-\n"
     )
 
 
 def trailer(end: str, *, with_state: bool) -> str:
-    """`set -e` and `set -u` are for one script: left on, the first miss of a later command would end the session."""
-    state = '\\unalias -a; \\set >&6; [ -z "$ZSH_VERSION" ] || \\typeset +f >&6; ' if with_state else ""
+    """What is meant for one script ends with it.
+
+    Under `set -e` or `set -u`, a later command's first miss would end the session. Under a trap, or with arguments
+    that the guard doesn't know, it would do more than was judged.
+    """
+    state = f"{_OWN} unalias -a; {_OWN} set >&6; case ${{ZSH_VERSION:+zsh}} in zsh) {_OWN} typeset +f >&6 ;; esac; "
     return (
-        f"\\printf '%s%s\\n%s\\0' {_word(end)} $? \"$PWD\" >&6; \\set +eu; {state}"
-        f"\\printf %s {_word(end)} >&7; \\printf %s {_word(end)} >&6\n"
+        f"{_OWN} printf '%s%s\\n%s\\0' {_word(end)} $? \"$PWD\" >&6; {_OWN} set +eu --; {_OWN} trap - ERR DEBUG; "
+        f"{state * with_state}{_OWN} printf %s {_word(end)} >&7; {_OWN} printf %s {_word(end)} >&6\n"
     )
 
 
@@ -110,10 +122,21 @@ def read_trailer(text: str, command: str, before: ShellState) -> tuple[int, Shel
     cwd, _, listing = rest.partition("\0")
     if not listing:
         return int(code), before if cwd == before.cwd else ShellState(cwd, before.variables, before.functions)
-    variables = {name: _value(value) for name, value in _VARIABLE.findall(listing) if not name.startswith("_ll")}
     # dash can't list its functions, so those that were seen being defined count too.
     defined = {first or second for first, second in _DEFINES.findall(command)}
-    return int(code), ShellState(cwd, variables, before.functions.union(_FUNCTION.findall(listing), defined))
+    return int(code), ShellState(cwd, _variables(listing), before.functions.union(_FUNCTION.findall(listing), defined))
+
+
+def _variables(listing: str) -> dict[str, str | None]:
+    """A line inside a quoted value is no assignment, and nor is one in the functions that bash lists last."""
+    variables = {}
+    for entry in _ENTRY.finditer(listing):
+        name, assigned, value = entry[0].partition("=")
+        if not assigned and name.endswith(" () "):
+            break
+        if assigned and name.isidentifier() and name not in _VOLATILE and not name.startswith("_ll"):
+            variables[name] = _value(value)
+    return variables
 
 
 def _value(quoted: str) -> str | None:
