@@ -73,6 +73,20 @@ async def test_batches_halt_at_the_first_failure(embedded):
     assert "3 hosts (web4,web5,web6): not run" in reply
 
 
+async def test_a_name_is_taken_out_of_a_folded_remark_only_as_a_word(embedded):
+    hosts = {name: embedded.entry(port=free_port()) for name in ("x", "y")}
+    async with connect(hosts | {name: embedded.entry() for name in ("b", "ear", "c")}) as agent:
+        reply = await agent.call("ssh_exec", host="*", command="true", batch=2)
+    assert "== 2 hosts (x,y): failed CONNECTION_FAILED" in reply
+    assert "== 3 hosts (b,ear,c): not run\n[longline: Not touched, since an earlier batch failed.]" in reply
+
+
+async def test_until_counts_a_negative_offset_from_the_end(embedded):
+    async with connect({"web": embedded.entry()}) as agent:
+        run = (await agent.run("echo ready; seq 20000")).id
+        assert "not matched" in await agent.call("ssh_output", run=run, offset=-20, until="ready")
+
+
 async def test_retry_for_waits_across_a_reconnect(sshd, make_relay):
     relay = make_relay(sshd)
     relay.refuse()

@@ -75,7 +75,7 @@ class Answers:
         self._write(f"{heading}\n", sys.stdout)
         for piece in _indented(_whole(first.output)):
             self._write(piece, sys.stdout)
-        if words := _words(first):
+        if words := _words(first, alone=len(group) == 1):
             self._write(f"[longline: {printable(words)}]\n", sys.stdout)
 
     def _write(self, text: str, stream: TextIO) -> None:
@@ -92,8 +92,8 @@ def _lingered(part: Part) -> list[str]:
     return [_LINGERED] if isinstance(part.result, Exit) and part.result.lingers else []
 
 
-def _words(part: Part) -> str:
-    return "; ".join([*remarks(part), *_lingered(part)]).replace("\n", " ")
+def _words(part: Part, *, alone: bool = False) -> str:
+    return "; ".join([*remarks(part, alone=alone), *_lingered(part)]).replace("\n", " ")
 
 
 def _whole(output: Output) -> Iterator[str]:

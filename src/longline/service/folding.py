@@ -1,6 +1,7 @@
 """Sorting the hosts of a run by their answers, so that a model or a person reads each answer once."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
@@ -28,12 +29,15 @@ def tally(parts: Sequence[Part]) -> str:
     return f"{len(parts)} hosts: {counts}"
 
 
-def remarks(part: Part) -> list[str]:
-    """What Longline has to say of a host, without the name that would set it apart."""
-    if not part.error:
+def remarks(part: Part, *, alone: bool = False) -> list[str]:
+    """What Longline has to say of a host. Unless it stands `alone`, without the name that would set it apart."""
+    if not (error := part.error):
         return list(part.output.notes)
-    text = f"{part.error.message} {part.error.suggestion}".strip() + f"\n{part.error.output}" * bool(part.error.output)
-    return [*part.output.notes, text.replace(f" ({part.job.host.endpoint})", "").replace(f" {part.host}", " the host")]
+    text = f"{error.message} {error.suggestion}".strip()
+    if not alone:
+        name = rf"(?<!\S){re.escape(part.host)}(?=(?:'s)?[.,:;]?(?!\S))"
+        text = re.sub(name, "the host", text.replace(f" ({part.job.host.endpoint})", ""))
+    return [*part.output.notes, text + f"\n{error.output}" * bool(error.output)]
 
 
 def fold(parts: Sequence[Part], words: Callable[[Part], str]) -> list[list[Part]]:

@@ -40,7 +40,7 @@ def unseen(part: Part) -> Page:
 def page(part: Part, offset: int) -> Page:
     """From `offset`, which counts from the end if it is negative."""
     output = part.output
-    offset = min(offset, output.size) if offset >= 0 else max(0, output.size + offset)
+    offset = min(_from_start(output, offset), output.size)
     start, data = output.read(offset, REPLY_BYTES + 4)
     data = first_part(data, REPLY_BYTES)
     part.seen = start + len(data)
@@ -59,7 +59,7 @@ class Matches:
 async def search(output: Output, pattern: Pattern, offset: int) -> Matches:
     lines: list[tuple[int, str]] = []
     room, skipped = REPLY_BYTES, 0
-    offset = offset if offset >= 0 else max(0, output.size + offset)
+    offset = _from_start(output, offset)
     while offset < output.size:
         start, block = _whole_lines(output, offset)
         skipped += start - offset
@@ -79,6 +79,7 @@ async def search(output: Output, pattern: Pattern, offset: int) -> Matches:
 async def follow(part: Part, seconds: float, until: Pattern | None, offset: int) -> bool:
     """Wait for the end of the run or, if there is a pattern, for a match from `offset` on. Says whether it matched."""
     output = part.output
+    offset = _from_start(output, offset)
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while True:
@@ -95,6 +96,10 @@ async def follow(part: Part, seconds: float, until: Pattern | None, offset: int)
                     break
                 await output.changed.wait()
     return False
+
+
+def _from_start(output: Output, offset: int) -> int:
+    return offset if offset >= 0 else max(0, output.size + offset)
 
 
 def _whole_lines(output: Output, offset: int) -> tuple[int, bytes]:

@@ -39,10 +39,10 @@ def render_folded(run: Run, parts: Sequence[Part], budget: int = REPLY_BYTES) ->
     )
 
 
-def _words(part: Part) -> str:
+def _words(part: Part, *, alone: bool = False) -> str:
     told = part.done and not part.error and not isinstance(part.result, Exit | Launched)
     result = render(part.result) if told else ""
-    return lines(result, *map(note, remarks(part)))
+    return lines(result, *map(note, remarks(part, alone=alone)))
 
 
 def _section(run: Run, group: Sequence[Part], share: int) -> str:
@@ -50,9 +50,10 @@ def _section(run: Run, group: Sequence[Part], share: int) -> str:
     output = render_output(run, first, share)
     for part in group[1:]:
         part.seen, part.summarised = first.seen, first.summarised
-    words = _words(first).encode()
+    words, names = _words(first, alone=len(group) == 1).encode(), _names(group, MAX_NAMES_CHARS)
+    run.mentioned |= names.endswith("...)")  # ssh_output tells of the hosts that are not named
     return lines(
-        f"== {_names(group, MAX_NAMES_CHARS)}: {outcome(first)}",
+        f"== {names}: {outcome(first)}",
         output,
         render_excerpt(run, excerpt(words, words, len(words), share)),
     )

@@ -49,7 +49,7 @@ async def ssh_output(
 async def _read(
     found: Run, part: Part, seconds: float, offset: int | None, wanted: Pattern | None, awaited: Pattern | None
 ) -> str:
-    matched = await reading.follow(part, seconds, awaited, part.seen if offset is None else max(offset, 0))
+    matched = await reading.follow(part, seconds, awaited, part.seen if offset is None else offset)
     await _require_contact(part, 1 if matched else 0)
     if part.done and not part.output.size and not isinstance(part.result, Exit):
         return render_run(found, [part])
