@@ -147,6 +147,23 @@ async def test_a_session_is_on_record(host):
     assert "exit 3" in longline("audit").stdout
 
 
+async def test_calls_that_start_nothing_are_on_record_too(embedded):
+    async with connect({"web": embedded.entry()}) as agent:
+        run = (await agent.run("seq 20000")).id
+        await agent.call("ssh_hosts")
+        await agent.call("ssh_output", run=run, grep="^7$")
+        await agent.error("ssh_output", run="run-0")
+        await agent.error("ssh_terminal", terminal="term-0", text="plum-tart-9")
+        await agent.call("ssh_close", id="web")
+    assert [(row["tool"], row["request"], row["decision"], row["outcome"]) for row in audited()][1:] == [
+        ("ssh_hosts", "", "allowed", "done"),
+        ("ssh_output", f"run={run} grep=^7$", "allowed", "done"),
+        ("ssh_output", "run=run-0", "allowed", "ID_NOT_FOUND"),
+        ("ssh_terminal", "terminal=... text=...", "refused", None),
+        ("ssh_close", "disconnect", "allowed", "done"),
+    ]
+
+
 async def test_what_cannot_be_recorded_is_not_sent(recorder):
     (make_state_folder() / "longline.db").write_text("damaged" * 100)
     async with connect({"web": recorder.entry()}) as agent:

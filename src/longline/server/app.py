@@ -22,8 +22,6 @@ from longline.service.door import Service, open_service
 from longline.service.reload import Reloader
 from longline.tools import catalog
 from longline.tools.call import Call
-from longline.tools.hosts import overview
-from longline.tools.render import render_error
 
 Context = ServerRequestContext[Any, Any]
 Reply = types.CallToolResult | types.InputRequiredResult
@@ -44,11 +42,12 @@ def build_server(service: Service) -> Server[Any]:
     server: Server[Any] = Server(
         config.server_name,
         version=config.server_version,
-        instructions=catalog.INSTRUCTIONS,
+        instructions=handlers.toolset.instructions,
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
         on_subscriptions_listen=ListenHandler(handlers.changes),
         on_list_resources=handlers.list_resources,
+        on_list_resource_templates=handlers.list_templates,
         on_read_resource=handlers.read_resource,
         get_tool_input_schema=handlers.input_schema,
     )
@@ -62,7 +61,8 @@ def build_server(service: Service) -> Server[Any]:
 class _Handlers:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._tools = {tool.name: tool for tool in catalog.TOOLS}
+        self.toolset = catalog.toolset(service.config.dialect)
+        self._tools = {tool.name: tool for tool in self.toolset.tools}
         self.changes = InMemorySubscriptionBus()
 
     async def _refresh(self, ctx: Context) -> None:
@@ -91,14 +91,19 @@ class _Handlers:
             if tool is None:
                 raise InvalidArgument(f"There is no tool {params.name[:80]!r}.")
             call = Call(self._service, _caller(ctx, tool.name), ctx.session.report_progress)
-            attempt = partial(tool.handler, call, **tool.parse(params.arguments or {}))
-            reply = await self._with_approval(ctx, params, attempt)
+            with self._service.gate.witnessing(call.caller, params.arguments or {}, reads=tool.hints.read_only):
+                attempt = partial(tool.handler, call, **tool.parse(params.arguments or {}))
+                reply = await self._with_approval(ctx, params, attempt)
             return _text(reply) if isinstance(reply, str) else reply
         except LonglineError as error:
-            return _text(render_error(error), failed=True)
+            return self._failure(error, params)
         except Exception as error:
             log.exception("%s failed unexpectedly", params.name)
-            return _text(render_error(LonglineError.unexpected(error)), failed=True)
+            return self._failure(LonglineError.unexpected(error), params)
+
+    def _failure(self, error: LonglineError, params: types.CallToolRequestParams) -> Reply:
+        reply = self.toolset.failure(error, params)
+        return _text(reply, failed=True) if isinstance(reply, str) else reply
 
     async def _with_approval(
         self, ctx: Context, params: types.CallToolRequestParams, attempt: Callable[[], Awaitable[str | Reply]]
@@ -122,13 +127,21 @@ class _Handlers:
         servers = types.Resource(
             uri=SERVERS_URI, name="servers", description="Registered hosts", mime_type="text/plain"
         )
-        return types.ListResourcesResult(resources=[servers])
+        return types.ListResourcesResult(resources=[servers] if self.toolset.servers else [])
+
+    async def list_templates(self, ctx: Context, params: object) -> types.ListResourceTemplatesResult:
+        """There are none, but a client may ask any server that has resources."""
+        return types.ListResourceTemplatesResult(resource_templates=[])
 
     async def read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        if self.toolset.servers is None:
+            raise MCPError(types.INVALID_PARAMS, "There are no resources.")
         if params.uri != SERVERS_URI:
-            raise MCPError(types.INVALID_PARAMS, f"The only resource is {SERVERS_URI}.")
+            raise MCPError(types.INVALID_PARAMS, f"The only resource is {SERVERS_URI}.", {"uri": params.uri})
         await self._refresh(ctx)
-        text = overview(self._service, _caller(ctx, SERVERS_URI))
+        caller = _caller(ctx, SERVERS_URI)
+        with self._service.gate.witnessing(caller, {}, reads=True):
+            text = self.toolset.servers(self._service, caller)
         contents = types.TextResourceContents(uri=SERVERS_URI, mime_type="text/plain", text=text)
         return types.ReadResourceResult(contents=[contents])
 

@@ -3,7 +3,11 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 from longline.core.errors import ApprovalDenied, ApprovalRequired, LonglineError
@@ -25,6 +29,18 @@ _MASK_ADVICE = (
     "A mask stands for a secret that you were not shown, and writing it would destroy the secret. "
     "Change only the other lines, with ssh_edit_file."
 )
+
+
+@dataclass
+class _Trace:
+    """What one call has left in the audit."""
+
+    recorded: bool = False
+    unconcluded: list[int] = field(default_factory=list)
+    """Its rows that no run will conclude."""
+
+
+_TRACE: ContextVar[_Trace | None] = ContextVar("trace", default=None)
 
 
 class Gate:
@@ -72,7 +88,35 @@ class Gate:
         """Audit a request that has no run of its own."""
         redact = self._redactor.text
         entry = Entry(caller.client, caller.owner, redact(host), caller.tool, redact(request), "", rule, decision)
-        self._store.audit.record([entry])
+        rows = self._write([entry])
+        if entry.admitted and (trace := _TRACE.get()):
+            trace.unconcluded += rows
+
+    @contextmanager
+    def witnessing(self, caller: Caller, arguments: Mapping[str, object], *, reads: bool) -> Iterator[None]:
+        """Around a whole call, so that one which starts no run still gets a row, and its rows get an outcome.
+
+        Unless it only `reads`, its arguments may hold a file or a typed password, so only their names are kept.
+        """
+        trace, began, outcome = _Trace(), monotonic(), "CANCELLED"
+        token = _TRACE.set(trace)
+        try:
+            yield
+            outcome = "done"
+        except Exception as error:
+            outcome = error.code if isinstance(error, LonglineError) else LonglineError.unexpected(error).code
+            raise
+        finally:
+            try:
+                if not trace.recorded:
+                    request = " ".join(f"{name}={value if reads else '...'}" for name, value in arguments.items())
+                    verdict = ("allowed", "") if reads or outcome == "done" else ("refused", outcome)
+                    self.note(caller, str(arguments.get("host") or ""), request, *verdict)
+                for row in trace.unconcluded:
+                    self._store.audit.conclude(row, outcome, None, monotonic() - began)
+            except LonglineError as error:  # a broken store must not keep a run from being read
+                log.error("A call of %s is not in the audit: %s", caller.tool, error.message)
+            _TRACE.reset(token)
 
     def decide(self, approval: str) -> None:
         """The person said yes in their MCP client."""
@@ -115,12 +159,17 @@ class Gate:
             question=f"Allow {caller.tool} on {', '.join(hosts)}?\n\n{shown}",
         )
 
+    def _write(self, entries: Sequence[Entry]) -> list[int]:
+        if trace := _TRACE.get():
+            trace.recorded = True
+        return self._store.audit.record(entries)
+
     def _record(self, caller: Caller, jobs: Sequence[Job], decision: str, run: str = "") -> list[int]:
         demand: Demand = jobs[0].demand
         request = self._redactor.text(demand.summary + (f"  # in {demand.cwd}" if demand.cwd else ""))
         stdin = self._redactor.text(demand.stdin or "")
         who = (caller.client, caller.owner)
-        return self._store.audit.record(
+        return self._write(
             [
                 Entry(
                     *who,
