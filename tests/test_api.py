@@ -4,12 +4,15 @@ import asyncio
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import longline
 from longline import errors
+from longline.config.folders import make_state_folder
+from longline.service.records import Records
 from tests.rig import LONGLINE, alive, free_port, until, write_config
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -84,6 +87,23 @@ async def test_policy_binds_it_and_the_audit_names_it(opened, embedded, tmp_path
     assert required.value.approval.startswith("apr-")
     assert not (embedded.home / "marker").exists()
     assert "api.run" in subprocess.run([LONGLINE, "audit"], capture_output=True, text=True).stdout
+
+
+async def test_an_approved_call_can_be_repeated(opened, embedded):
+    async with opened(web=embedded.entry(mode="ask")) as ssh:
+        with pytest.raises(errors.ApprovalRequired) as required:
+            await ssh.host().write("note", "hi")
+        with closing(Records(make_state_folder())) as person:
+            person.decide(person.find(required.value.approval), True)
+        await ssh.host().write("note", "hi")
+    assert (embedded.home / "note").read_text() == "hi"
+
+
+async def test_a_failed_batch_is_the_last(opened, embedded):
+    async with opened(a=embedded.entry(), b=embedded.entry()) as ssh:
+        with pytest.raises(longline.HostsFailed) as failed:
+            await ssh.hosts().run("false", batch=1)
+    assert (failed.value.results["a"].code, type(failed.value.errors["b"])) == (1, errors.NotRun)
 
 
 async def test_secrets_are_masked(opened, embedded):

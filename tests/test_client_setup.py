@@ -220,6 +220,21 @@ def test_a_file_that_it_cannot_follow_is_left_alone(client, text, said):
     assert (file_of(client).read_bytes(), backups()) == (before, [])
 
 
+def test_a_read_only_file_is_left_alone():
+    file_of("cursor", "{}").chmod(0o444)
+    with pytest.raises(ConfigError, match="read-only"):
+        install("cursor")
+    assert file_of("cursor").read_text() == "{}"
+
+
+def test_run_as_a_module_it_imports_nothing_from_the_project(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["__main__.py"])
+    install("opencode")
+    assert "already up to date" in install("opencode")
+    Path("click.py").write_text("raise SystemExit(9)")
+    assert subprocess.run([*entry_of("opencode")["command"], "--version"]).returncode == 0
+
+
 def test_a_config_that_would_not_start_is_not_registered(config):
     config.write_text("servers: {web: {mdoe: ask}}")
     with pytest.raises(ConfigError, match="mdoe"):

@@ -36,8 +36,9 @@ def own_arguments(client: Client, entry: Any) -> list[str]:
     program = PureWindowsPath(words[0]).stem.lower()  # it splits at both kinds of slash
     if program == "longline":
         return words[1:]
-    if program.startswith("py") and words[1:3] == ["-m", "longline"]:
-        return words[3:]
+    after = words[2:] if words[1:2] == ["-P"] else words[1:]
+    if program.startswith("py") and after[:2] == ["-m", "longline"]:
+        return after[2:]
     raise Foreign
 
 
@@ -84,7 +85,7 @@ def _launcher() -> list[str]:
     for script in (started, started.with_suffix(".exe")):
         if script.stem == "longline" and script.is_file():
             return [os.path.abspath(script)]
-    return [sys.executable, "-m", "longline"]
+    return [sys.executable, "-P", "-m", "longline"]  # -P: import nothing from the project that the client is in
 
 
 def _with_config(arguments: list[str], config: Path) -> list[str]:
