@@ -3,11 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test foreign lint bench
 
 help:
 	@echo "make demo    a short tour against an embedded SSH host"
 	@echo "make test    the tests; ARGS='-k upload' goes to pytest"
+	@echo "make foreign install other people's MCP clients, which make test then tries; needs Node 24"
 	@echo "make lint    format, lint, types and layers"
 	@echo "make bench   speed beside other servers; ARGS='--help' for options"
 
@@ -16,6 +17,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+foreign:
+	npm install --prefix tests/foreign --no-package-lock --ignore-scripts --no-audit --no-fund
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
