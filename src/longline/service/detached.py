@@ -55,7 +55,7 @@ class DetachedPart(Part):
 
     @property
     def seconds(self) -> float:
-        return self._seconds
+        return self._seconds if self.done else time.time() - self.row.started
 
     async def in_contact(self, seconds: float) -> None:
         """Raises unless the host is answering, or does within `seconds`: only it can say that the run goes on."""

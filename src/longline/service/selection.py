@@ -44,7 +44,7 @@ def granted(config: Config, grant: Grant) -> Config:
 
 def how_to_register(config: Config) -> str:
     file = config.files[0] if config.files else config.config_dir / DEFAULT_FILE
-    return f"Ask the user to add one under `servers:` in {file}, then to run `longline check`. No tool can add a host."
+    return f"Ask the user to run `longline init`, or to add one under `servers:` in {file}. No tool can add a host."
 
 
 def _matches(host: Host, term: str) -> bool:

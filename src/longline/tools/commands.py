@@ -48,7 +48,7 @@ async def ssh_exec(
     batch: Annotated[int | None, Arg("Hosts at a time; halts at the first failing batch", minimum=0)] = None,
     background: Annotated[bool, Arg("Detach on the host: survives disconnects and restarts")] = False,
     rollback: Annotated[
-        str | None, Arg("For firewall, network or sshd changes: undo command, run if it fails or a new login does")
+        str | None, Arg("For firewall, network or sshd changes: undo command, run unless this and a new login succeed")
     ] = None,
 ) -> str:
     """Run a shell command or multi-line script, in a fresh shell or in a session."""
