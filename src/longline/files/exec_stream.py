@@ -67,6 +67,9 @@ class Stream:
             if not await self.process.until(lambda: self._chunks, None if patient else sftp.STALL_S):
                 if not self.process.channel.finished:
                     raise sftp.stalled(self._host_name)
+                # The exit code may overtake the output, and half a listing must not pass for the whole.
+                if self.process.channel.slot.lost and not self.process.channel.output_ended:
+                    raise self._lost()
                 return b""
         self._held -= len(self._chunks[0])
         return self._chunks.popleft()
@@ -103,8 +106,11 @@ class Stream:
     def code(self) -> int:
         """Of a script that has ended."""
         if self.process.channel.code is None:
-            raise ConnectionFailed(f"The connection to {self._host_name} was lost; nothing was changed.", "Try again.")
+            raise self._lost()
         return self.process.channel.code
+
+    def _lost(self) -> ConnectionFailed:
+        return ConnectionFailed(f"The connection to {self._host_name} was lost; nothing was changed.", "Try again.")
 
     def check(self, verb: str, path: bytes) -> None:
         if self.code() or not self.began:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 
-from longline.core.errors import FileChanged, Unsupported
+from longline.core.errors import FileChanged, LonglineError, Unsupported
 from longline.files import failures, scripts
 from longline.files.backend import Backend, Located, Progress, Source
 from longline.files.exec_stream import Streams
@@ -69,13 +69,18 @@ class HostTree:
         """It can be read only once, in order, and holds a few blocks at a time."""
         full, size = join(self.root, path), node.stat.size
         held, missing, filling = bytearray(), size, asyncio.Lock()
+        ended: LonglineError = failures.changed_while_read(full)
 
         async def ready() -> None:
-            nonlocal missing
+            nonlocal missing, ended
             async with filling:
                 while missing and len(held) < _BLOCK_BYTES:
-                    if not (chunk := await anext(chunks, b"")):
-                        raise failures.changed_while_read(full)
+                    try:
+                        chunk = await anext(chunks, b"")
+                    except LonglineError as error:
+                        chunk, ended = b"", error  # every stripe must hear the same cause
+                    if not chunk:
+                        raise ended
                     if len(chunk) == missing:
                         await chunks.aclose()
                         if failures.was_rewritten(node.stat, failures.regular(await self.backend.locate(full))):
