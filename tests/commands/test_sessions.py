@@ -50,6 +50,7 @@ async def test_state_is_kept_through_mishaps(place):
         ):
             await run(mishap)
             assert await run(check[0]) == check[1], mishap
+        assert "tcsetattr" not in (await run("yes | head -1; sh -c 'kill -9 $$'"))[2]
         assert await run("cat <<E\n$X\nE\nprintf partial") == (0, "a b!\npartial", "")
         assert await run("Z=$(cat); echo ${#Z}", stdin="x" * 100_000) == (0, "100000", "")
         assert await run("echo ${#Z}; pwd", cwd="~") == (0, f"100000\n{home}", "")

@@ -1,6 +1,7 @@
 """A shell that is kept between commands."""
 
 import asyncio
+import re
 import secrets
 from collections.abc import Collection
 from contextlib import AsyncExitStack, suppress
@@ -18,6 +19,9 @@ from longline.shell.session import ShellState
 
 INTERRUPT_WITHIN_S = 6
 
+# Whenever a signal ends a program, an interactive bash tries to restore the terminal that a session doesn't have.
+_NO_TERMINAL = re.compile(rb"\w{1,16}: \[\d+: \d \(\d+\)\] tcsetattr: [^\n]{1,80}\n")
+
 
 class _Exchange:
     """One command's share of the session's two streams."""
@@ -30,7 +34,10 @@ class _Exchange:
         self._fences = (Fence(self.end), Fence(self.end))
 
     def feed(self, data: bytes, stderr: bool) -> None:
-        if data := self._fences[stderr].feed(self._gates[stderr].feed(data)):
+        data = self._fences[stderr].feed(self._gates[stderr].feed(data))
+        if stderr and b"] tcsetattr: " in data:
+            data = _NO_TERMINAL.sub(b"", data)
+        if data:
             self._sink.feed(data, stderr)
 
     @property
