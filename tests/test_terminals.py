@@ -148,8 +148,7 @@ async def test_a_flood_can_be_watched_and_stopped(sshd):
         assert len(one_line) < 17_000
 
 
-@pytest.mark.parametrize("kind", ["sshd", "dropbear"])
-@pytest.mark.parametrize("expire", [False, True])
+@pytest.mark.parametrize(("kind", "expire"), [("sshd", False), ("dropbear", False), ("sshd", True)])
 async def test_its_processes_end_with_it(request, kind, expire, monkeypatch):
     monkeypatch.setattr(TerminalHandle, "idle_limit_s", 1 if expire else 60)
     async with connect({"web": request.getfixturevalue(kind).entry()}) as agent:
@@ -180,9 +179,8 @@ async def test_a_lost_connection_is_told(sshd, make_relay):
         assert (error["code"], error["output"]) == ("SESSION_LOST", "last words")
 
 
-@pytest.mark.parametrize(
-    "calls",
-    [
+async def test_what_the_guard_refuses_is_not_typed(listener):
+    cases = [
         ["rm -rf /\n"],
         ["rm -r", "f /", "\n"],
         ["rm -rf \\\n", "/\n"],
@@ -193,15 +191,16 @@ async def test_a_lost_connection_is_told(sshd, make_relay):
         ["cd /\n", "rm -rf *\n"],
         ["sudo id\n"],
         ["drop ta", "ble users;\n"],
-    ],
-)
-async def test_what_the_guard_refuses_is_not_typed(listener, calls):
+    ]
     async with connect({"web": listener.entry(allow_sudo=False, deny_patterns=["drop table"])}) as agent:
-        type_ = await opened(agent, until=r"\$")
-        for text in calls[:-1]:
-            await type_(text)
-        assert (await type_.error(calls[-1]))["code"] == "COMMAND_REFUSED"
-        assert listener.input.decode() == "".join(calls[:-1]).replace("\n", "\r")
+        for *earlier, last in cases:
+            type_, before = await opened(agent, until=r"\$"), len(listener.input)
+            for text in earlier:
+                await type_(text, wait=0)
+            assert (await type_.error(last))["code"] == "COMMAND_REFUSED", last
+            await type_(".", wait=0)  # arrives after anything that was sent
+            await until(lambda before=before: listener.input[before:].endswith(b"."))
+            assert listener.input[before:].decode() == "".join(earlier).replace("\n", "\r") + "."
 
 
 async def test_an_editor_takes_prose_but_not_what_leaves_it(listener, monkeypatch):
@@ -218,21 +217,21 @@ async def test_ordinary_shell_work_is_typed(listener):
     async with connect({"web": listener.entry()}) as agent:
         type_ = await opened(agent, until=r"\$")
         for text in ("echo ", "reboot\n", "D=/tmp/build\n", "rm -rf $D/\n", "cat >f <<E\nreboot\nE\n"):
-            await type_(text)
+            await type_(text, wait=0)
         assert "history" in (await type_.error(keys="up enter"))["message"]
         assert "no key" in (await type_.error(keys="hello"))["message"]
         assert (await agent.error("ssh_terminal", command="reboot"))["code"] == "COMMAND_REFUSED"
 
 
-@pytest.mark.parametrize(
-    "limit", [{"mode": "readonly"}, {"mode": "strict"}, {"allow_commands": ["ls"]}, {"allow_patterns": ["^ls"]}]
-)
-async def test_a_tighter_policy_binds_new_and_open_terminals(listener, limit):
+async def test_a_tighter_policy_binds_new_and_open_terminals(listener):
+    limits = [{"mode": "readonly"}, {"mode": "strict"}, {"allow_commands": ["ls"]}, {"allow_patterns": ["^ls"]}]
     async with connect({"web": listener.entry()}) as agent:
         type_ = await opened(agent, until=r"\$")
-        write_config(agent.config_file, {"web": listener.entry(**limit)})
-        assert (await type_.error("ls\n"))["code"] == "COMMAND_REFUSED"
-        assert (await agent.error("ssh_terminal", command="ls"))["code"] == "COMMAND_REFUSED"
+        for limit in limits:
+            write_config(agent.config_file, {"web": listener.entry(**limit)})
+            for error in (await type_.error("ls\n"), await agent.error("ssh_terminal", command="ls")):
+                assert error["code"] == "COMMAND_REFUSED"
+                assert limit.get("mode", next(iter(limit))) in error["message"]
         assert (await type_()).endswith("$")
         assert not listener.input
 

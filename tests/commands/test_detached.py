@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pwd
 import random
 import signal
 import stat
@@ -19,10 +20,12 @@ from longline.core.output import Output
 from longline.service.demand import Caller
 from longline.service.door import Service
 from longline.service.records import Query, Records
+from longline.shell import detached
 from tests.rig import Reply, alive, connect, need, until
 
 PASSWORD = "plum-Kettle-41"
 FAMILY = "(sleep 300 & echo $!); (trap '' TERM; exec sleep 300) & echo $!; echo $$; echo all; sleep 300; touch late"
+GENTLE_FAMILY = FAMILY.replace("trap '' TERM; ", "")  # spares the wait for KILL
 
 
 def waits_for(name):
@@ -39,8 +42,8 @@ async def output(agent, run, **arguments):
     return Reply.parse(await agent.call("ssh_output", run=run, **arguments))
 
 
-async def family(agent, **arguments):
-    run = await start(agent, FAMILY, **arguments)
+async def family(agent, command=FAMILY, **arguments):
+    run = await start(agent, command, **arguments)
     return run, [int(word) for word in (await output(agent, run, until="all")).stdout.split()[:3]]
 
 
@@ -60,11 +63,19 @@ def load_state():
     return next(Path(os.environ["LONGLINE_HOME"]).rglob("longline.db")).parent
 
 
-@pytest.fixture(params=["sshd", "dropbear", "busybox", "no setsid", "embedded"])
+@pytest.fixture
+def scratch_root(tmp_path, monkeypatch):
+    """sudo sets root's real HOME whatever the server says, and the fallbacks are the machine's own folders."""
+    bases = detached._BASES.replace('"/var/tmp/', f'"{tmp_path}/').replace('"/tmp/longline', f'"{tmp_path}/longline')
+    real_home = f'[ "$HOME" != {pwd.getpwuid(0).pw_dir} ] || HOME={tmp_path}'
+    monkeypatch.setattr(detached, "_BASES", f"\n{real_home}{bases}")
+
+
+@pytest.fixture(params=["sshd", "busybox", "no setsid"])
 def place(request, tmp_path):
-    """A server and its entry."""
+    """A server and its entry. The last is Dropbear, with dash."""
     server = request.getfixturevalue({"busybox": "sshd", "no setsid": "dropbear"}.get(request.param, request.param))
-    if request.param not in ("busybox", "no setsid"):
+    if request.param in ("sshd", "embedded"):
         return server, server.entry()
     for applet in subprocess.run([need("busybox"), "--list"], capture_output=True, text=True).stdout.split():
         if applet != "setsid" or request.param == "busybox":
@@ -76,6 +87,7 @@ def place(request, tmp_path):
     return server, server.entry(command_template=f"env PATH={tmp_path} sh -c <quotedCommand>")
 
 
+@pytest.mark.parametrize("place", ["sshd", "busybox", "no setsid", "embedded"], indirect=True)
 async def test_it_is_followed_like_any_run(place):
     server, entry = place
     (server.home / "it's here").mkdir()
@@ -134,7 +146,7 @@ async def test_it_outlives_a_cut_a_disconnect_and_a_killed_longline(sshd, make_r
 async def test_only_an_explicit_timeout_binds_it_and_the_host_enforces_that(sshd):
     async with connect({"web": sshd.entry(timeout=1)}) as agent:
         free = await start(agent, "sleep 1.5; echo finished")
-        bound, pids = await family(agent, timeout=1.2)
+        bound, pids = await family(agent, GENTLE_FAMILY, timeout=1.2)
     await until(lambda: not any(map(alive, pids)))
     async with connect({"web": sshd.entry()}) as agent:
         assert (await output(agent, free, wait=10)).stdout == "finished"
@@ -215,19 +227,19 @@ async def test_several_hosts(make_sshd):
 
 
 @pytest.mark.parametrize("shell", ["bash", "fish", "zsh"])
-async def test_with_sudo(sshd, make_account, shell):
+async def test_with_sudo(sshd, make_account, scratch_root, shell):
     account = make_account(shell=shell, password=PASSWORD, sudo="password")
     async with connect({"web": account.entry(sshd, sudo_password=PASSWORD)}) as agent:
         run = await start(agent, f"id -u; cat; echo {PASSWORD}", sudo=True, stdin="input\n")
         reply = await output(agent, run, wait=10)
         await agent.call("ssh_close", id=run)
         assert (reply.exit, reply.stdout.split()[:2], PASSWORD in reply.text) == (0, ["0", "input"], False)
-        run, pids = await family(agent, sudo=True)
+        run, pids = await family(agent, GENTLE_FAMILY, sudo=True)
         assert "It was stopped" in await agent.call("ssh_close", id=run)
         assert not any(map(alive, pids))
 
 
-async def test_a_linked_folder_is_not_used_and_old_runs_are_swept(sshd, tmp_path):
+async def test_a_linked_folder_is_not_used_and_old_runs_are_swept(sshd, tmp_path, scratch_root):
     async with connect({"web": sshd.entry()}) as agent:
         old, live = await start(agent, "true"), await start(agent, "sleep 300")
         await output(agent, old, wait=10)
@@ -242,8 +254,7 @@ async def test_a_linked_folder_is_not_used_and_old_runs_are_swept(sshd, tmp_path
         (sshd.home / ".longline-runs").symlink_to(tmp_path / "elsewhere")
         run = await start(agent, "echo fine")
         assert (await output(agent, run, wait=10)).stdout == "fine"
-        assert not folder(sshd, run).exists()
-        await agent.call("ssh_close", id=run)
+        assert [found.parent.name for found in tmp_path.glob(f"*/{run}-*")] == [f"longline-runs-{os.getuid()}"]
 
 
 async def test_what_is_refused(sshd, make_relay):

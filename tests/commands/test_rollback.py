@@ -9,10 +9,17 @@ from contextlib import suppress
 import pytest
 from mcp.types import ElicitResult
 
-from tests.commands.test_detached import PASSWORD, waits_for
+from longline.service import rollback
+from tests.commands.test_detached import PASSWORD, scratch_root, waits_for  # noqa: F401
 from tests.rig import Reply, connect, until
 
-QUICK = {"connect_timeout": 2.5}  # the rollback then waits 5 s
+QUICK = {"connect_timeout": 1.5}  # the rollback then waits 3 s
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    for name, seconds in {"SETTLE_S": 0.05, "RETRY_S": 0.2, "MIN_WINDOW_S": 2}.items():
+        monkeypatch.setattr(rollback, name, seconds)
 
 
 def lockout(keys):
@@ -27,7 +34,7 @@ def undone(server):
 async def test_a_slow_harmless_change_is_kept_after_a_really_new_login(make_sshd):
     gate, sshd = make_sshd(), make_sshd()
     async with connect({"gate": gate.entry(), "web": sshd.entry(jump="gate", **QUICK)}) as agent:
-        reply = await agent.run("sleep 5.5; cat", host="web", stdin="changed", rollback="echo x >> undone")
+        reply = await agent.run("sleep 3.2; cat", host="web", stdin="changed", rollback="echo x >> undone")
     assert (reply.exit, reply.stdout, "disarmed" in reply.notes[0]) == (0, "changed", True)
     assert (gate.logins(), sshd.logins(), undone(sshd)) == (2, 2, 0)
     assert not list((sshd.home / ".longline-runs").iterdir())
@@ -113,7 +120,7 @@ async def test_a_change_that_fails_is_rolled_back_at_once(sshd, change, said):
 
 
 async def test_closing_a_change_rolls_it_back(sshd):
-    async with connect({"web": sshd.entry()}, settings={"reply_after": 2}) as agent:
+    async with connect({"web": sshd.entry()}, settings={"reply_after": 1.5}) as agent:
         reply = Reply.parse(await agent.call("ssh_exec", command="sleep 300", rollback="echo x >> undone"))
         text = await agent.call("ssh_close", id=reply.id)
     assert ("stopped on request, so the host rolled back" in text, undone(sshd)) == (True, 1)
@@ -125,6 +132,7 @@ async def test_a_rollback_that_fails_is_reported_with_the_lost_access(sshd):
     assert re.search(r"FAILED \(exit 7\).*Access has NOT come back", error["message"])
 
 
+@pytest.mark.usefixtures("scratch_root")
 async def test_with_sudo_both_run_as_root(sshd, make_account):
     account = make_account(password=PASSWORD, sudo="password")
     async with connect({"web": account.entry(sshd, sudo_password=PASSWORD)}) as agent:
