@@ -35,8 +35,8 @@ A relay has `.entry(**extra)`, `.port`, `.delay`, `.connections` (accepted so fa
 bytes towards the server, or with `direction="down"` from it), `.stall()`, `.resume()`, `.refuse()` and `.accept()`.
 
 `connect(servers, settings={top-level YAML keys}, args=[], env={}, mode="auto" | "legacy", stdio=False,
-elicitation_callback=None)` serves in this process, or with `stdio` or `args` from a real `longline` process. It fails
-the test if Longline leaves a task behind. The agent has:
+elicitation_callback=None, tools="akms")` serves in this process, or with `stdio` or `args` from a real `longline`
+process. It fails the test if Longline leaves a task behind. The agent has:
 
     await agent.call(tool, **args)    the reply's text; fails on an error
     await agent.error(tool, **args)   the error's JSON; fails on a success

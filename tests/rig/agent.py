@@ -87,7 +87,9 @@ def write_config(path, servers, **settings):
 
 
 @asynccontextmanager
-async def connect(servers, *, settings=None, args=(), env=None, mode="auto", stdio=False, elicitation_callback=None):
+async def connect(
+    servers, *, settings=None, args=(), env=None, mode="auto", stdio=False, elicitation_callback=None, tools=None
+):
     folder = Path(tempfile.mkdtemp(prefix="agent-", dir=Path.home().parent))
     local = folder / "local"
     local.mkdir()
@@ -96,10 +98,11 @@ async def connect(servers, *, settings=None, args=(), env=None, mode="auto", std
     settings["local_paths"] = [local, *settings.get("local_paths", [])]
     config_file = write_config(folder / "config" / "servers.yaml", servers, **settings)
     as_process = stdio or args
+    args = (*args, "--tools", tools) if tools else args
     env = {key: str(value) for key, value in (env or {}).items()}
     failure = None
     async with (
-        _process(config_file, args, env) if as_process else _in_process(config_file, env) as server,
+        _process(config_file, args, env) if as_process else _in_process(config_file, env, tools) as server,
         Client(server, mode=mode, elicitation_callback=elicitation_callback) as client,
     ):
         try:
@@ -120,7 +123,7 @@ async def _process(config_file, args, env):
 
 
 @asynccontextmanager
-async def _in_process(config_file, env):
+async def _in_process(config_file, env, tools):
     from longline.config.load import Sources, load_config
     from longline.server.app import open_server
 
@@ -130,7 +133,7 @@ async def _in_process(config_file, env):
         logger.addHandler(handler)
         _open_in_process.append(config_file)
         try:
-            async with open_server(load_config(Sources(config_file=config_file))) as server:
+            async with open_server(load_config(Sources(config_file, dialect=tools))) as server:
                 yield server
         finally:
             _open_in_process.remove(config_file)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from longline.config.sources import Sources
+from longline.config.sources import DIALECTS, Sources
 
 # The spellings, the name of the value (none for a switch) and the help. config/ reads and checks the values.
 _OPTIONS = (
@@ -43,16 +43,18 @@ def with_sources(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the configuration options to a click command, and hand them to it as `sources`."""
 
     @functools.wraps(command)
-    def with_options(*args: Any, config_file: tuple[str, ...], **kwargs: Any) -> Any:
+    def with_options(*args: Any, config_file: tuple[str, ...], tools: str | None, **kwargs: Any) -> Any:
         if len(config_file) > 1:
             raise click.UsageError("--config-file is given twice. Put the hosts in one file.")
         given = {names.split()[-1]: kwargs.pop(f"option_{index}") for index, (names, *_) in enumerate(_OPTIONS)}
         flags = {flag: ("true",) if value is True else value for flag, value in given.items() if value}
-        return command(*args, sources=Sources(next(iter(config_file), None), flags), **kwargs)
+        return command(*args, sources=Sources(next(iter(config_file), None), flags, dialect=tools), **kwargs)
 
     for index, (names, metavar, text) in reversed(list(enumerate(_OPTIONS))):
         kind: dict[str, Any] = {"metavar": metavar, "multiple": True} if metavar else {"is_flag": True}
         click.option(*names.split(), f"option_{index}", help=text, **kind)(with_options)
+    offer = "When serving, offer this product's tools in place of Longline's own."
+    click.option("--tools", type=click.Choice(list(DIALECTS)), help=offer)(with_options)
     return click.option(
         "--config-file",
         metavar="PATH",

@@ -33,8 +33,6 @@ class ConsoleRunner(Transport):
     def __init__(self, link: Link, on_secret: Callable[[], None], login: Login) -> None:
         super().__init__(link)
         self.known_login = login
-        self.epoch = 0
-        """How often the host was disconnected on purpose, which ends its sessions."""
         self._on_secret = on_secret
         self._queue = asyncio.Lock()
         self._console: Console | None = None

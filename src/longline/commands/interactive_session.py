@@ -1,12 +1,12 @@
-"""A session on a host with one terminal. No shell is kept: each command's fresh one is put where the last ended."""
+"""A session that keeps no shell, as on a host with one terminal: each fresh one is put where the last ended."""
 
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from longline.commands.command import Buffer, Command, Sink, directory
-from longline.commands.interactive import ShellRunner
 from longline.commands.interactive_runner import unsupported
+from longline.commands.transport import Transport
 from longline.config.model import Host
 from longline.core.errors import InvalidArgument, SessionLost
 from longline.core.results import Exit
@@ -22,7 +22,7 @@ class _WithoutReports:
     reports: Reports
 
     def feed(self, data: bytes, stderr: bool) -> None:
-        if data := self.reports.feed(data):
+        if data := data if stderr else self.reports.feed(data):
             self.sink.feed(data, stderr)
 
     def note(self, text: str) -> None:
@@ -32,7 +32,7 @@ class _WithoutReports:
 class CarriedSession:
     """Stands in for a `Session`. A command starts with nothing but `state`, so the guard knows all that it inherits."""
 
-    def __init__(self, runner: ShellRunner, host: Host) -> None:
+    def __init__(self, runner: Transport, host: Host) -> None:
         if host.command_template and not host.command_template.takes_shell:
             raise unsupported(host, "sessions under a command_template that leads to no shell")
         self.state = ShellState("~")
@@ -53,10 +53,13 @@ class CarriedSession:
             )
 
     async def open(self, cwd: str | None) -> None:
+        await self._runner.require_posix()
         self.state, said = ShellState(cwd or "."), Buffer()
         await self.run(Command(":", templated=True), said)
         if not self.state.cwd.startswith("/") or said.notes:
-            raise InvalidArgument(f"The session could not be opened: {decode(bytes(said.stdout)).strip()}")
+            raise InvalidArgument(
+                f"The session could not be opened: {decode(bytes(said.stdout + said.stderr)).strip()}"
+            )
 
     async def run(self, command: Command, sink: Sink, shielded: Collection[str] | None = None) -> Exit:
         """A `shielded` command, an inspection, leaves the session as it was."""

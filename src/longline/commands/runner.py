@@ -106,6 +106,7 @@ class Runner(Transport):
         return self.known_login
 
     async def close(self) -> None:
+        self.epoch += 1
         await self._tasks.close()
         await self._spares.close()
         self._lingering.clear()

@@ -21,6 +21,8 @@ class Captured:
 class Transport(ABC):
     def __init__(self, link: Link) -> None:
         self.known_login: Login | None = None
+        self.epoch = 0
+        """How often the host was disconnected on purpose, which ends its sessions."""
         self._link = link
         self._host = link.host
 

@@ -77,6 +77,7 @@ def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
         hosts,
         files=(path,) if path else (),
         pre_connect="--pre-connect" in flags,
+        dialect=sources.dialect,
         warnings=tuple(warnings),
         sources=sources if path is None or path.is_file() else None,  # a pipe can be read only once
         inputs=inputs,

@@ -125,6 +125,7 @@ class Config:
     reply_after_s: float = 45
     pre_connect: bool = False
     log_level: str = "info"
+    dialect: str | None = None
     server_name: str = "longline"
     server_version: str = __version__
     http: Http = field(default_factory=Http)

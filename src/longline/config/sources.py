@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+DIALECTS = {"ssh-mcp-server": "ssh_mcp_server", "mcp-ssh-multi": "mcp_ssh_multi", "akms": "akms"}
+"""What `--tools` takes, and the module of each in tools/dialects."""
+
 
 @dataclass(frozen=True)
 class Sources:

@@ -9,11 +9,13 @@ class LonglineError(Exception):
     code: ClassVar[str] = "INTERNAL_ERROR"
     retriable: bool = False
 
-    def __init__(self, message: str, suggestion: str = "", *, output: str = "") -> None:
+    def __init__(self, message: str, suggestion: str = "", *, output: str = "", local: bool = False) -> None:
         super().__init__(message)
         self.message = message
         self.suggestion = suggestion
         self.output = output
+        self.local = local
+        """Whether it is about a file on this machine."""
 
     @staticmethod
     def unexpected(error: Exception) -> "LonglineError":
@@ -58,6 +60,10 @@ class ConnectionFailed(LonglineError):
 
     code = "CONNECTION_FAILED"
     retriable = True
+
+
+class ConnectTimeout(ConnectionFailed):
+    pass
 
 
 class AuthFailed(LonglineError):

@@ -1,5 +1,6 @@
 """Turning bytes, sizes and times into text that is safe to show."""
 
+import codecs
 import re
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -8,6 +9,11 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028
 def decode(data: bytes) -> str:
     """Bytes that are not UTF-8 show as `\\xff`: a lone surrogate in a reply would end the MCP server."""
     return data.decode("utf-8", "backslashreplace")
+
+
+def whole_characters(data: bytes) -> bytes:
+    """Without the character that a cut has left unfinished at its end."""
+    return data[: codecs.utf_8_decode(data, "replace", False)[1]]
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -1,11 +1,10 @@
 """Cutting one reply's worth of lines out of a stream of bytes, in flat memory."""
 
-import codecs
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from longline.core.output import first_part, last_part
-from longline.core.text import decode, printable
+from longline.core.text import decode, printable, whole_characters
 from longline.files import masks
 from longline.files.masks import FindMasks
 
@@ -74,6 +73,17 @@ async def head(chunks: AsyncIterator[bytes], start: int, skip: int, limit: int |
     return Excerpt(shown, start, first_line, bool(after), cut, binary, before, after)
 
 
+async def first(chunks: AsyncIterator[bytes], count: int) -> Excerpt:
+    """Up to `count` bytes from the start, whether or not they end a line."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > count + CONTEXT_BYTES:
+            break
+    shown = whole_characters(bytes(data[:count])) if len(data) > count else bytes(data)
+    return Excerpt(shown, 0, 1, more=len(data) > count, after=bytes(data[len(shown) :]))
+
+
 async def tail(chunks: AsyncIterator[bytes], start: int, count: int) -> Excerpt:
     """The last `count` lines, of chunks that begin at least TAIL_WINDOW_BYTES before the end or at the start."""
     end, window = start, b""
@@ -138,7 +148,7 @@ def _fitting(lines: list[bytes]) -> list[bytes]:
 def _clip(data: bytes) -> bytes:
     data = data[:PAGE_BYTES].partition(b"\n")[0]
     while True:
-        data = data[: codecs.utf_8_decode(data, "replace", False)[1]]
+        data = whole_characters(data)
         if _cost(data) <= PAGE_BYTES:
             return data
         data = data[: len(data) * 3 // 4]

@@ -245,10 +245,10 @@ def worded(verb: str, path: Path | bytes) -> Iterator[None]:
     except OSError as error:
         shown = _shown(path)
         if isinstance(error, FileNotFoundError) and verb == "read":
-            raise FileNotFound(f"The local file {shown} does not exist; nothing was sent.") from error
+            raise FileNotFound(f"The local file {shown} does not exist; nothing was sent.", local=True) from error
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         kind = PermissionDenied if isinstance(error, PermissionError) else DiskFull if full else FileFailed
-        raise kind(f"Could not {verb} the local file {shown}: {error.strerror}.") from error
+        raise kind(f"Could not {verb} the local file {shown}: {error.strerror}.", local=True) from error
 
 
 def _shown(path: Path | bytes) -> str:

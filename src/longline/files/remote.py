@@ -70,6 +70,10 @@ class RemoteFiles:
         async with aclosing(self._backend.read(file.path, 0, size)) as chunks:
             return b"".join([chunk async for chunk in chunks])
 
+    async def start(self, file: Located, count: int) -> Excerpt:
+        async with aclosing(self._backend.read(file.path, 0, _readable_size(file))) as chunks:
+            return await lines.first(chunks, count)
+
     async def tail(self, file: Located, count: int) -> Excerpt:
         size = _readable_size(file)
         start = max(0, size - lines.TAIL_WINDOW_BYTES)

@@ -60,8 +60,8 @@ class Remote:
         """Around a fan-out: work that only prepares for the next command waits until it is over."""
         return self.runner.among_many() if isinstance(self.runner, Runner) else nullcontext()
 
-    def new_session(self) -> Session | CarriedSession:
-        if isinstance(self.runner, ShellRunner):
+    def new_session(self, *, carried: bool = False) -> Session | CarriedSession:
+        if carried or isinstance(self.runner, ShellRunner):
             return CarriedSession(self.runner, self.host)
         return Session(self.channels("sessions"), self.host.name)
 

@@ -52,12 +52,14 @@ class Opened:
 @dataclass(frozen=True)
 class OpenSession(Action[Opened]):
     cwd: str | None = None
+    carried: bool = False
+    """Keep only the directory and exports, so that `exit` and a lost link do not end it."""
 
     def demand(self) -> Demand:
         return Demand("open a session", cwd=self.cwd)
 
     async def perform(self, job: Job) -> Opened:
-        shell = job.remote.new_session()
+        shell = job.remote.new_session(carried=self.carried)
         session = SessionHandle(job.caller.owner, job.host.name, shell)
         async with job.registry.opening(session):
             await shell.open(directory(job.host.cwd, self.cwd))

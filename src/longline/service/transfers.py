@@ -58,6 +58,7 @@ class _Transfer(Action[Transferred]):
     exclude: str = ""
     delete: bool = False
     dry_run: bool = False
+    only_file: bool = False
     verb: ClassVar[str]
 
     @abstractmethod
@@ -97,6 +98,8 @@ class _Transfer(Action[Transferred]):
 
     def _mirror(self, source: End, target: End) -> Mirror | None:
         if source.root and source.root.is_folder:
+            if self.only_file:
+                raise InvalidArgument(f"{source.name} is a directory, and this copies one file. Nothing was copied.")
             return Mirror(source, target, self.exclude, self.delete)
         return None
 
@@ -145,8 +148,8 @@ class Upload(_Transfer):
 
     async def copy_file(self, job: Job, began: float) -> Copied | Mirror:
         here = LocalEnd(job, self.local_path, write=False)
-        if here.root and here.root.is_folder:
-            return Mirror(here, await self._target(job, here), self.exclude, self.delete)
+        if here.root and here.root.is_folder and (mirror := self._mirror(here, await self._target(job, here))):
+            return mirror
         with local.source(here.path) as source:
             self._admit_file(job, here)
             _refuse_mask(here, source)

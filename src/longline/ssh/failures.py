@@ -6,7 +6,7 @@ import socket
 import asyncssh
 
 from longline.config.model import Host
-from longline.core.errors import AuthFailed, ConnectionFailed, LonglineError
+from longline.core.errors import AuthFailed, ConnectionFailed, ConnectTimeout, LonglineError
 from longline.core.text import printable
 from longline.ssh.handshake import Handshake
 from longline.ssh.proxies import RouteFailed
@@ -70,7 +70,8 @@ def unreachable(error: Exception, host: Host, *, connected: bool) -> LonglineErr
             number = getattr(error, "errno", None)
             cause = os.strerror(number) if number else _quote(str(error))
             fix = "Check `host` and `port`, that the host's SSH server is running, and the network between."
-    return _failed(host, cause, fix)
+    failed = _failed(host, cause, fix)
+    return ConnectTimeout(failed.message, fix) if isinstance(error, TimeoutError) else failed
 
 
 def nothing_to_offer(host: Host, missing: list[str]) -> AuthFailed:

@@ -102,12 +102,12 @@ def _describe(service: Service, host: Host) -> str:
         f"tags: {', '.join(host.tags)}" if host.tags else "",
         f"cwd: {host.cwd}" if host.cwd else "",
         f"tunnels: {', '.join(map(str, host.tunnels))}" if host.tunnels else "",
-        *(limit for policy in host.policies for limit in _limits(policy)),
+        *(limit for policy in host.policies for limit in limits(policy)),
     ]
     return " | ".join(fact for fact in facts if fact)
 
 
-def _limits(policy: Policy) -> list[str]:
+def limits(policy: Policy) -> list[str]:
     lists = {
         "only these programs": sorted(policy.allow_commands),
         "only commands that match": [pattern.pattern for pattern in policy.allow_patterns],

@@ -1,0 +1,1 @@
+"""Other products' tools. A dialect translates names, units and results, and leaves every decision to the service."""
