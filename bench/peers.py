@@ -44,6 +44,10 @@ def from_pypi(requirement, program, python):
     return [str(venv / "bin" / program)]
 
 
+def install_multi():
+    return from_pypi("mcp-ssh-multi==0.4.0", "ssh-mcp", python="3.13")
+
+
 def _find_python(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     for python in (*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")):
@@ -70,7 +74,7 @@ def _run_on_multi(client, command):
 
 PEERS = [
     Peer("Longline", lambda: [LONGLINE], _run_on_longline),
-    Peer("mcp-ssh-multi", lambda: from_pypi("mcp-ssh-multi==0.4.0", "ssh-mcp", python="3.13"), _run_on_multi),
+    Peer("mcp-ssh-multi", install_multi, _run_on_multi),
     Peer("empty SDK server", lambda: [sys.executable, str(CHECKOUT / "bench" / "empty_server.py")]),
     Peer("parallel ssh", lambda: _find("ssh")),
     Peer("rsync", lambda: _find("rsync")),

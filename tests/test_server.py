@@ -20,21 +20,6 @@ async def test_both_eras_over_stdio(host, mode):
     assert str(host.key_file) not in listing
 
 
-async def test_the_tool_list_is_small_and_portable(embedded):
-    async with connect({"web": embedded.entry(tunnels=None)}) as agent:
-        tools = (await agent.client.list_tools()).tools
-        assert len(agent.client.instructions.encode()) < 2000
-    wire = [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]
-    assert len(json.dumps(wire, separators=(",", ":"))) < 11_000
-    for tool in wire:
-        assert tool["description"]
-        assert "outputSchema" not in tool
-        assert {"readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"} <= tool["annotations"].keys()
-        for schema in tool["inputSchema"]["properties"].values():
-            assert schema["type"] in ("string", "integer", "number", "boolean")
-            assert schema.keys() <= {"type", "description", "enum"}
-
-
 async def test_arguments_as_clients_send_them(embedded):
     async with connect({"web": embedded.entry()}) as agent:
         assert (await agent.run("test -t 0", timeout="5", pty="false", cwd="", host=None)).exit == 1

@@ -18,6 +18,10 @@ from longline.files.paths import show
 from longline.ssh.sftp_wire import Refused
 
 
+class BelowAFile(InvalidArgument):
+    pass
+
+
 class Denied(PermissionDenied):
     """The file system said no, and root might be let through."""
 
@@ -50,7 +54,7 @@ def link_loop(path: bytes) -> FileFailed:
 
 def not_a_directory(path: bytes, *, below: bool) -> InvalidArgument:
     if below:
-        return InvalidArgument(f"{show(path)} is not a directory, so nothing can be below it.")
+        return BelowAFile(f"{show(path)} is not a directory, so nothing can be below it.")
     return InvalidArgument(f"{show(path)} is not a directory.", "Leave out the final slash.")
 
 

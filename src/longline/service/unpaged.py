@@ -29,7 +29,7 @@ class Describe(FileAction[FileInfo | None]):
     async def act(self, job: Job) -> FileInfo | None:
         try:
             found = await job.files.locate(self.path, partial(job.check_path, write=False))
-        except FileNotFound:
+        except (FileNotFound, failures.BelowAFile):
             return None
         return found.stat and FileInfo.of(found.path, found.stat)
 

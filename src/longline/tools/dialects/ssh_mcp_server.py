@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -75,6 +74,8 @@ class _Commands:
 
     def __init__(self) -> None:
         self._sessions: dict[tuple[str, str], SessionHandle] = {}
+        self._renewed: set[str] = set()
+        """The sessions that replace a lost one, until a reply has said so."""
         self._opening: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def execute_command(
@@ -88,23 +89,28 @@ class _Commands:
         """Run a shell command on a host, and return its output. A non-zero exit is an error."""
         host = host_named(call, connectionName)
         timeout_s = timeout / 1000 if timeout else host.default_timeout_s or COMMAND_TIMEOUT_S
-        session, notes = await self._session(call, host, timeout_s) if host.transport == "shell" else (None, [])
+        session = await self._session(call, host, timeout_s) if host.transport == "shell" else None
         pty = host.pty is not False and host.transport in ("exec", "plain")
         action = Execute(cmdString, directory, pty=pty, session=session)
         ran = await execute(call, host, action, timeout_s, MAX_OUTPUT_BYTES, can_raise_timeout=True)
-        return _outcome(replace(ran, notes=notes + ran.notes))
+        if session and session.id in self._renewed:
+            self._renewed.remove(session.id)
+            ran.notes.append("this ran in a new shell, in the same directory: earlier exports are gone")
+        return _outcome(ran)
 
-    async def _session(self, call: Call, host: Host, timeout_s: float) -> tuple[SessionHandle | None, list[str]]:
+    async def _session(self, call: Call, host: Host, timeout_s: float) -> SessionHandle | None:
         key = (call.caller.owner, host.name)
         async with self._opening[key]:
             if (old := self._sessions.get(key)) and old.alive:
-                return old, []
+                return old
             self._sessions.pop(key, None)
             try:
                 self._sessions[key] = await open_session(call, host, old.shell.state.cwd if old else None, timeout_s)
             except errors.Unsupported:  # a template that leads to no shell, under which nothing could persist anyway
-                return None, []
-            return self._sessions[key], ["this is a new shell in the same directory: exports are gone"] * bool(old)
+                return None
+            if old:
+                self._renewed.add(self._sessions[key].id)
+            return self._sessions[key]
 
 
 def _outcome(ran: Ran) -> str:
