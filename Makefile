@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo test foreign lint bench
+.PHONY: help demo test foreign lint bench docs picture
 
 help:
 	@echo "make demo    a short tour against an embedded SSH host"
 	@echo "make test    the tests; ARGS='-k upload' goes to pytest"
 	@echo "make foreign install other people's MCP clients, which make test then tries; needs Node 24"
 	@echo "make lint    format, lint, types and layers"
+	@echo "make docs    rewrite docs/tools.md from the code; make picture redraws docs/demo.svg"
 	@echo "make bench   speed beside other servers; ARGS='--help' for options"
 
 demo: $(VENV)/.installed
@@ -26,6 +27,12 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m scripts.tools_page
+
+picture: $(VENV)/.installed
+	$(BIN)/python -m scripts.demo_picture
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python -m bench $(ARGS)
