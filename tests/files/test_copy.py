@@ -85,3 +85,19 @@ def test_longline_cp(sshd, make_relay, tmp_path):
     assert not drafts(sshd.home)
     missing = cp("b:none", ".")
     assert (missing.returncode, "does not exist" in missing.stderr) == (1, True)
+
+
+def test_a_person_may_name_any_local_path_but_credentials(embedded, scratch_home, tmp_path):
+    config = write_config(tmp_path / "servers.yaml", {"a": embedded.entry()})
+
+    def cp(*arguments):
+        command = [LONGLINE, "cp", "--config-file", config, *arguments]
+        return subprocess.run(command, cwd=scratch_home, capture_output=True, text=True).stderr
+
+    plant(scratch_home, {"file": "mine", ".aws/credentials": "secret"})
+    plant(embedded.home, {"d/plain": "x", "d/.bashrc": "x", "d/sub/f": "x"})
+    assert cp("./file", "a:") == cp("a:d", ".") == ""
+    assert (embedded.home / "file").read_text() == "mine"
+    assert [(scratch_home / name).exists() for name in ("plain", ".bashrc")] == [True, False]
+    assert "holds credentials" in cp(".aws/credentials", "a:")
+    assert "remove the source itself" in cp("a:d/sub", "a:d", "--delete")

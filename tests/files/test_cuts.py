@@ -1,11 +1,13 @@
 """A lost link leaves every target whole, and what had arrived of a large file is not sent again."""
 
+import asyncio
 import os
 import random
 from pathlib import Path
 
 import pytest
 
+from longline.files import scripts
 from tests.files.trees import drafts, plant
 from tests.rig import connect, until
 
@@ -50,6 +52,19 @@ async def test_a_hundred_cuts_at_random_points(sshd, make_sshd, make_relay):
                 assert (target / name).read_text() in [version[name] for version in may_be], (cuts, work, said)
             await agent.call("ssh_list_dir", host=host)
             await until(lambda: not drafts(target))  # noqa: B023
+
+
+async def test_an_answer_cut_off_after_its_exit_code_is_a_lost_link(make_sshd, make_relay, monkeypatch):
+    relay = make_relay(sshd := make_sshd(Subsystem=None))
+    ended = sshd.home / "ended"
+    # A child holds the output open, so the exit code arrives and the rest of the answer never does.
+    monkeypatch.setattr(scripts, "LOCATE", f"(sleep 0.3; : >{ended}; sleep 3) & exit 0")
+    async with connect({"web": relay.entry()}) as agent:
+        call = asyncio.create_task(agent.error("ssh_list_dir"))
+        await until(ended.exists)
+        relay.refuse()
+        relay.cut()
+        assert (await call)["code"] == "CONNECTION_FAILED"
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "source changed", "draft damaged", "given up"])

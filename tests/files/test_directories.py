@@ -3,6 +3,8 @@ import os
 import random
 import re
 import stat
+import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,11 +12,13 @@ import pytest
 from longline.config.folders import make_state_folder
 from longline.files import sync_plan
 from longline.files.backend import Stat
+from longline.files.sync import Sync
 from longline.files.sync_plan import Survey
 from longline.files.tree import Node
 from longline.service.records import Records
 from tests.files.trees import LONG_AGO, drafts, picture, plant
-from tests.rig import connect, until
+from tests.rig import connect, need, until
+from tests.rig.daemons import SFTP_SERVERS
 
 both_ways = pytest.mark.parametrize("direction", ["upload", "download"])
 
@@ -75,7 +79,7 @@ async def test_delete_refuses_an_empty_source_and_a_home(embedded, scratch_home)
             error = await agent.error("ssh_upload", local_path=source, remote_path="site", exclude=exclude, delete=True)
             assert "no file to copy" in error["message"]
         # Dry runs, so that a fault in the guard would cost nothing.
-        for target in ("~", "site/..", "..", "/etc", "/", "/home/someone"):
+        for target in ("~", "site/..", "..", "/etc", "/", "/home/someone", "/tmp", "/var/log", "~/.ssh"):
             error = await agent.error("ssh_upload", local_path="site", remote_path=target, delete=True, dry_run=True)
             assert error["code"] == "COMMAND_REFUSED", target
         error = await agent.error("ssh_download", remote_path="site", local_path="~", delete=True, dry_run=True)
@@ -153,6 +157,93 @@ async def test_a_replaced_file_keeps_its_ties_and_the_root_its_mode(either, dire
     assert (target / "twin").read_text() == (target / "owned").read_text() == "new!"
     assert ((target / "owned").stat().st_uid, (target / "owned").stat().st_gid) == owner
     assert stat.S_IMODE(target.stat().st_mode) == stat.S_IMODE((target / "setuid").stat().st_mode) == 0o755
+
+
+@both_ways
+async def test_a_replaced_file_keeps_its_acl_and_gains_none(either, direction):
+    source, target, sync = ends(direction, either)
+    names = ["shared", "large", "handing/private"]
+    plant(source, dict.fromkeys(names, "new!") | {"large": "l" * 1_500_000})
+    plant(target, dict.fromkeys(names, "old"))
+    subprocess.run([need("setfacl"), "-m", "u:1234:r", target / "shared", target / "large"], check=True)
+    subprocess.run([need("setfacl"), "-dm", "u:1234:rw", target / "handing"], check=True)
+    acls = partial(subprocess.check_output, [need("getfacl"), "-n", *names], cwd=target)
+    before = acls()
+    async with connect({"web": either.entry()}) as agent:
+        assert "3 replaced" in await sync(agent.call)
+    assert (acls(), picture(target)) == (before, picture(source))
+
+
+async def test_a_replaced_program_keeps_its_set_id_bit(either):
+    source, target, sync = ends("upload", either)
+    for root, content in ((source, "new!"), (target, "old")):
+        plant(root, {"run": content})
+        (root / "run").chmod(0o4755)
+    async with connect({"web": either.entry()}) as agent:
+        await sync(agent.call)
+    assert picture(target) == picture(source)
+
+
+@both_ways
+async def test_the_same_size_and_time_do_not_hide_other_bytes(embedded, direction):
+    source, target, sync = ends(direction, embedded)
+    plant(target, {"build": "a" * 1_500_000})
+    async with connect({"web": embedded.entry()}) as agent:
+        for path, last in (("site", "b"), ("site/build", "c")):
+            plant(source, {"build": "a" * 1_499_999 + last})
+            await agent.call(f"ssh_{direction}", local_path=path, remote_path=path)
+            assert picture(target) == picture(source)
+        assert "1 unchanged" in await sync(agent.call)
+
+
+async def test_a_directory_that_cannot_be_entered_is_not_taken_for_empty(make_sshd):
+    unprivileged = f"{need('setpriv')} --bounding-set=-dac_override,-dac_read_search" if os.geteuid() == 0 else ""
+    sshd = make_sshd(Subsystem=f"sftp {unprivileged} {next(filter(os.path.exists, SFTP_SERVERS))}")
+    source, target, sync = ends("download", sshd)
+    for root in (source, target):
+        plant(root, {"a": "x", "shut/only-copy": "x"})
+    (source / "shut").chmod(0o644)
+    async with connect({"web": sshd.entry()}) as agent:
+        assert "could not be listed): shut" in await sync(agent.call, delete=True)
+        assert (await agent.error("ssh_list_dir", path="site/shut"))["code"] == "PERMISSION_DENIED"
+    assert (target / "shut" / "only-copy").exists()
+
+
+@pytest.mark.parametrize("tool", ["ssh_download", "ssh_copy"])
+async def test_a_file_that_is_longer_than_was_planned_is_not_cut_off(either, tool, monkeypatch):
+    source, run = either.home / "site", Sync.run
+    plant(source, {"conf": "short", "large": "l" * 1_500_000})
+
+    def rewrite_and_run(self):
+        plant(source, {"conf": "another, longer one", "large": "m" * 1_600_000})
+        return run(self)
+
+    monkeypatch.setattr(Sync, "run", rewrite_and_run)
+    target = Path("copy").absolute()
+    places = {"remote_path": source, "local_path": target}
+    places = places if tool == "ssh_download" else {"path": source, "to_host": "web", "to_path": target}
+    async with connect({"web": either.entry()}) as agent:
+        await agent.call(tool, **places)
+    assert picture(target) == picture(source)
+
+
+async def test_an_exclude_written_as_a_list_deletes_nothing(embedded):
+    source, target, sync = ends("upload", embedded)
+    plant(source, {"a": "x"})
+    plant(target, {".env": "x", "my uploads/f": "x"})
+    async with connect({"web": embedded.entry()}) as agent:
+        for exclude in (".env,*.log", '["*.log"]', ".env *.log", r".env\n*.log", "*.log\n  .env"):
+            assert "one pattern a line" in (await sync(agent.error, exclude=exclude, delete=True))["suggestion"]
+        await sync(agent.call, exclude="# mine, all\n.env\nmy uploads/", delete=True)
+    assert set(picture(target)) == {"a", ".env", "my uploads", "my uploads/f"}
+
+
+def test_a_name_that_may_be_the_new_files_own_is_removed_before_the_copy():
+    root, file = {b"": Node(Stat(stat.S_IFDIR | 0o755))}, Node(Stat(stat.S_IFREG | 0o644))
+    source = Survey(root | dict.fromkeys([b"Readme", "caf\xe9".encode()], file))
+    target = Survey(root | dict.fromkeys([b"README", "cafe\u0301".encode(), b"other"], file))
+    plan = sync_plan.plan(source, target, (), delete=True)
+    assert ([step.path for step in plan.extra], len(plan.in_the_way)) == ([b"other"], 2)
 
 
 async def test_an_approval_covers_only_the_plan_that_was_shown(embedded):

@@ -206,15 +206,15 @@ async def test_pages_cover_a_directory_once_and_in_order(either, monkeypatch):
     assert seen == expected
 
 
-async def test_a_directory_of_100_000_entries_pages_in_bounded_memory(either):
-    folder = either.home / "d"
+async def test_a_directory_of_100_000_entries_pages_in_bounded_memory(sshd):
+    folder = sshd.home / "d"
     folder.mkdir()
     for n in range(100_000):
         if n % 20_000 == 0:
             (seed := folder / f"{n:06}").touch()
         else:
             os.link(seed, f"{folder}/{n:06}")
-    async with connect({"web": either.entry()}, stdio=True) as agent:
+    async with connect({"web": sshd.entry()}, stdio=True) as agent:
         await agent.call("ssh_list_dir")
         server = psutil.Process(agent.pid)
         before = peak = server.memory_info().rss

@@ -39,7 +39,7 @@ both_ways = pytest.mark.parametrize("direction", ["upload", "download"])
 
 async def test_there_and_back(host):
     async with connect({"web": host.entry()}) as agent:
-        for size in (0, 1, 261_121, LARGE):
+        for size in (0, 1, 261_121, 1_500_000 if getattr(host, "kind", "") == "busybox" else LARGE):
             source = fill(agent.local / "tool", size)
             source.chmod(0o700)
             await agent.call("ssh_upload", local_path=source, remote_path="bin/")

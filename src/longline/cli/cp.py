@@ -29,17 +29,17 @@ _REMOTE = re.compile(r"((?:tag:|[^/\\:])+):(.*)", re.DOTALL)
 @click.option("-r", "--recursive", is_flag=True, hidden=True, expose_value=False)
 @with_sources
 def cp(source: str, target: str, exclude: tuple[str, ...], delete: bool, dry_run: bool, sources: Sources) -> None:
-    """Copy a file or a directory, with the path rules, approval and audit that an agent gets.
+    """Copy a file or a directory, with the hosts' policy, approval and audit that an agent gets.
 
     SOURCE, TARGET or both are HOST:PATH. An upload takes several hosts, as in 'web*:/srv/app'. For a directory,
-    TARGET names the resulting directory itself. What is unchanged is skipped.
+    TARGET names the resulting directory itself. What is unchanged is skipped. Local credentials are never copied.
     """
     from longline.cli.terminal import Terminal, say
     from longline.service.door import Options
     from longline.service.transfers import Copy, Download, Upload
 
     (from_host, path), (to_host, to_path) = _place(source), _place(target)
-    how: dict[str, Any] = {"exclude": "\n".join(exclude), "delete": delete, "dry_run": dry_run}
+    how: dict[str, Any] = {"exclude": "\n".join(exclude), "delete": delete, "dry_run": dry_run, "by_person": True}
     action: Copy | Download | Upload
     if from_host and to_host:
         action = Copy(from_host, path, to_host, to_path, **how)
@@ -66,6 +66,8 @@ def cp(source: str, target: str, exclude: tuple[str, ...], delete: bool, dry_run
             click.echo(host + part.result.text)
             if (written := getattr(part.result, "written", None)) and written.change:
                 click.echo(f"To revert it: longline undo {written.change}")
+            elif written and written.not_kept:
+                click.echo(f"That can't be undone, since {written.not_kept}.")
     sys.exit(128 + terminal.signal if terminal.signal else int(not all(part.succeeded for part in run.parts)))
 
 

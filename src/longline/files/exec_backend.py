@@ -4,15 +4,15 @@ import posixpath
 import stat
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 
 from longline.commands.runner import Runner
-from longline.core.errors import ConnectionFailed, FileFailed, Unsupported
+from longline.core.errors import FileFailed, Unsupported
 from longline.files import exec_writing, failures, scripts
 from longline.files.backend import KERNEL, Draft, Entry, Fetched, Located, Progress, Sink, Source, Stat
 from longline.files.exec_stream import Streams
 from longline.files.paths import show
 from longline.ssh.link import Link
-from longline.ssh.sftp import Stalled
 
 _PAUSE_FROM_BYTES = 128 << 10
 _MAX_RECORD_BYTES = 64 << 10
@@ -28,14 +28,7 @@ class ExecBackend:
         return self._streams
 
     async def locate(self, path: bytes) -> Located:
-        was_warm = self._runner.known_login is not None
-        try:
-            return await self._locate(path)
-        except ConnectionFailed as error:
-            if not was_warm or isinstance(error, Stalled):
-                raise
-        # The connection had died unnoticed, and looking twice does no harm.
-        return await self._locate(path)
+        return await failures.again_if_stale(partial(self._locate, path), was_warm=self._runner.known_login is not None)
 
     async def scan(self, directory: bytes) -> AsyncGenerator[list[Entry]]:
         async with self._streams.open(scripts.fill(scripts.SCAN, folder=directory)) as stream:

@@ -1,7 +1,7 @@
 """The wording of what can go wrong with a remote file."""
 
 import stat
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from longline.core.errors import (
@@ -15,7 +15,7 @@ from longline.core.errors import (
 )
 from longline.files.backend import Located, Stat, kind_of
 from longline.files.paths import show
-from longline.ssh.sftp_wire import Refused
+from longline.ssh.sftp_wire import Refused, Stalled
 
 
 class BelowAFile(InvalidArgument):
@@ -124,6 +124,16 @@ def regular(file: Located) -> Stat:
         advice = "Name a file in it; ssh_list_dir lists them." if stat.S_ISDIR(file.stat.mode) else "Use ssh_exec."
         raise InvalidArgument(f"{show(file.path)} is a {kind_of(file.stat.mode)}, not a regular file.", advice)
     return file.stat
+
+
+async def again_if_stale(locate: Callable[[], Awaitable[Located]], *, was_warm: bool) -> Located:
+    """A connection that was open may have died unnoticed, and looking twice does no harm."""
+    try:
+        return await locate()
+    except ConnectionFailed as error:
+        if not was_warm or isinstance(error, Stalled):
+            raise
+    return await locate()
 
 
 @contextmanager

@@ -4,10 +4,10 @@ import posixpath
 import stat
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from typing import TypeVar
 
 from longline.commands.runner import Runner
-from longline.core.errors import ConnectionFailed
 from longline.files import failures
 from longline.files.backend import Draft, Entry, Fetched, Located, Progress, Sink, Source
 from longline.files.exec_stream import Streams
@@ -18,7 +18,7 @@ from longline.files.sftp_writing import Writer
 from longline.files.stripes import Extras, Stripes
 from longline.files.tree_sftp import SftpTree
 from longline.ssh.link import Link
-from longline.ssh.sftp import Sftp, Stalled
+from longline.ssh.sftp import Sftp
 from longline.ssh.sftp_channels import SftpChannels
 from longline.ssh.sftp_wire import Open, Refused
 
@@ -36,14 +36,7 @@ class SftpBackend:
         self._writer = Writer(self._channels, self._shell)
 
     async def locate(self, path: bytes) -> Located:
-        was_warm = self._channels.is_warm
-        try:
-            return await self._locate(path)
-        except ConnectionFailed as error:
-            if not was_warm or isinstance(error, Stalled):
-                raise
-        # The kept channel had died unnoticed, and looking twice does no harm.
-        return await self._locate(path)
+        return await failures.again_if_stale(partial(self._locate, path), was_warm=self._channels.is_warm)
 
     async def scan(self, directory: bytes) -> AsyncGenerator[list[Entry]]:
         sftp = await self._channels.kept()

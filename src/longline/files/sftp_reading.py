@@ -59,6 +59,9 @@ async def entries(sftp: Sftp, directory: bytes) -> AsyncGenerator[list[Entry]]:
     with sftp.opendir(directory) as listing:
         handle = await listing.opened()
         ahead = deque(sftp.readdir(handle) for _ in range(_FIRST_BATCHES_AHEAD))
+        if await ahead[0] is None:
+            # OpenSSH leaves out what it may not look at: a directory that can't be entered would pass for empty.
+            await sftp.stat(directory.rstrip(b"/") + b"/.")
         while (batch := await ahead.popleft()) is not None:
             ahead.extend(sftp.readdir(handle) for _ in range(min(2, _MAX_BATCHES_AHEAD - len(ahead))))
             yield [entry for entry in batch if entry.name not in (b".", b"..")]

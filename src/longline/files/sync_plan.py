@@ -1,7 +1,9 @@
 """What must be done to make one directory like another. No I/O."""
 
 import hashlib
+import re
 import stat
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -11,9 +13,8 @@ from longline.files.tree import Node, Step, parent
 Excluded = Callable[[bytes, bool], bool]
 """Takes a path, and whether it is a directory."""
 
-COMPARED_BYTES = 256 << 10
-RECENT_S = 600
 _MAX_EXCLUDE_CHARS = 64 << 10
+_RUN_TOGETHER = re.compile(r'^\["|(?<!\\)(?:[, \t]+\S|\\n)')
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Plan:
     times: list[Step] = field(default_factory=list)
     """Directories that are there, and whose time differs or is about to."""
     in_the_way: list[Step] = field(default_factory=list)
-    """To be removed first, since an entry of another kind takes their place."""
+    """To be removed first, since an entry of another kind or spelling takes their place."""
     extra: list[Step] = field(default_factory=list)
     """To be removed last."""
     skipped: dict[bytes, str] = field(default_factory=dict)
@@ -81,19 +82,25 @@ def excluding(lines: str) -> Excluded:
     )
 
 
+def require_one_a_line(lines: str, excluded: Collection[bytes]) -> None:
+    """`a, b` is one pattern to git. If it matches nothing it was meant as two, and `delete` would not spare them."""
+    for line in lines.removeprefix("\ufeff").splitlines():
+        if _RUN_TOGETHER.search(line) and not line.lstrip().startswith(("#", "!")):
+            matches = excluding(line)
+            if not any(matches(path, is_folder) for path in excluded for is_folder in (False, True)):
+                raise InvalidArgument(
+                    f"exclude takes {line[:200]!r} as one pattern, which matches nothing. Nothing was changed.",
+                    "Give one pattern a line, not indented. Put a backslash before a comma or space that is in a name.",
+                )
+
+
 def looks_same(new: Node, old: Node) -> bool:
     return (new.kind, new.stat.size, new.stat.mtime) == (old.kind, old.stat.size, old.stat.mtime)
 
 
-def doubtful(new: Node, old: Node, now: float) -> bool:
-    """Times come in whole seconds, and some builds give every file the same one. So content is compared if it is
-    cheap, or likely to be in flux."""
-    worth_it = 0 < new.stat.size <= COMPARED_BYTES or (new.stat.size > 0 and is_recent(new, now))
-    return new.kind == stat.S_IFREG and looks_same(new, old) and worth_it
-
-
-def is_recent(node: Node, now: float) -> bool:
-    return now - node.stat.mtime < RECENT_S
+def doubtful(new: Node, old: Node) -> bool:
+    """Times come in whole seconds, and some builds give every file the same one. Only the content can tell."""
+    return new.kind == stat.S_IFREG and new.stat.size > 0 and looks_same(new, old)
 
 
 def plan(source: Survey, target: Survey, differing: Collection[bytes], *, delete: bool) -> Plan:
@@ -119,11 +126,14 @@ def plan(source: Survey, target: Survey, differing: Collection[bytes], *, delete
         else:
             _add(result, Step(path, new, old), path in differing)
     first = _below(displaced, target.nodes)
+    created = {_any_spelling(step.path) for step in result.files + result.links if delete and not step.old}
     for path, old in target.nodes.items():
         if path in first:
             result.in_the_way.append(Step(path, old))
         elif delete and path not in source.nodes and path not in staying:
-            result.extra.append(Step(path, old))
+            # Where a file system ignores case, removing `README` last would remove the `Readme` that was just copied.
+            respelled = not old.is_folder and _any_spelling(path) in created
+            (result.in_the_way if respelled else result.extra).append(Step(path, old))
     if not delete:
         result.skipped = {p: why for p, why in result.skipped.items() if p in source.hidden or p in source.nodes}
     disturbed = {parent(step.path) for step in (*result.folders, *result.files, *result.links, *result.removals)}
@@ -148,6 +158,10 @@ def _add(result: Plan, step: Step, differs: bool) -> None:
         result.modes.append(step)
     else:
         result.unchanged += 1
+
+
+def _any_spelling(path: bytes) -> str:
+    return unicodedata.normalize("NFC", path.decode(errors="surrogateescape")).casefold()
 
 
 def _below(tops: Iterable[bytes], paths: Iterable[bytes]) -> set[bytes]:

@@ -23,6 +23,8 @@ Objection = Callable[[bytes, Node], str]
 
 MAX_ENTRIES = 500_000
 _MAX_DEPTH = 200
+_FETCHED_BYTES = 256 << 10
+_RECENT_S = 600
 _DRAFT = re.compile(rb"\.longline-[0-9a-f]{16}\.tmp")
 
 
@@ -108,7 +110,7 @@ async def _digests(tree: Tree, files: dict[bytes, Node]) -> dict[bytes, str]:
         with suppress(PermissionDenied, FileNotFound, FileChanged):
             sums[path] = hashlib.sha256(await tree.read(path, files[path])).hexdigest()
 
-    left = [path for path, node in files.items() if path not in sums and node.stat.size <= sync_plan.COMPARED_BYTES]
+    left = [path for path, node in files.items() if path not in sums and node.stat.size <= _FETCHED_BYTES]
     await each(left, fetch, min(tree.width, 64))
     return sums
 
@@ -116,12 +118,12 @@ async def _digests(tree: Tree, files: dict[bytes, Node]) -> dict[bytes, str]:
 async def differing(source: Tree, target: Tree, steps: Sequence[Step]) -> set[bytes]:
     """Of files that look the same, those that are not, or are fresh and can't be shown to be."""
     now = time.time()
-    doubted = {path: new for path, new, old in steps if old and sync_plan.doubtful(new, old, now)}
+    doubted = {path: new for path, new, old in steps if old and sync_plan.doubtful(new, old)}
     if not doubted:
         return set()
     there, here = await asyncio.gather(_digests(target, doubted), _digests(source, doubted))
     return {
         path
         for path, node in doubted.items()
-        if (here[path] != there[path] if path in here and path in there else sync_plan.is_recent(node, now))
+        if (here[path] != there[path] if path in here and path in there else now - node.stat.mtime < _RECENT_S)
     }

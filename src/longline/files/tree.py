@@ -40,8 +40,10 @@ class Step(NamedTuple):
 
     @property
     def mode(self) -> int:
-        """A shared directory keeps handing down its group."""
-        return self.new.mode | (self.old.stat.mode & stat.S_ISGID if self.old and self.old.is_folder else 0)
+        """A shared directory keeps handing down its group, and a file whose mode stays keeps its set-id bits."""
+        if self.old and self.old.is_folder:
+            return self.new.mode | self.old.stat.mode & stat.S_ISGID
+        return stat.S_IMODE(self.old.stat.mode) if self.old and self.old.mode == self.new.mode else self.new.mode
 
 
 class Tree(Protocol):
@@ -57,7 +59,7 @@ class Tree(Protocol):
         """SHA-256, of those files for which it can be had."""
 
     async def read(self, path: bytes, node: Node) -> bytes:
-        """A file of at most WHOLE_BYTES. Raises if it was rewritten since `node` was seen."""
+        """A file seen with at most WHOLE_BYTES. If it has changed since: all of it as it is now, or an error."""
 
     def source(self, path: bytes, node: Node) -> AbstractAsyncContextManager[Source]: ...
 

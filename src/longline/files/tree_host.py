@@ -6,14 +6,17 @@ import stat
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from longline.core.errors import FileChanged, LonglineError, Unsupported
 from longline.files import failures, scripts
 from longline.files.backend import Backend, Located, Progress, Source
-from longline.files.exec_stream import Streams
 from longline.files.paths import draft_name, show
 from longline.files.resuming import Partials
-from longline.files.tree import Node, Step, Tree, join
+from longline.files.tree import WHOLE_BYTES, Node, Step, Tree, join
+
+if TYPE_CHECKING:  # it loads the SSH stack, which listing the tools must not wait for
+    from longline.files.exec_stream import Streams
 
 _BLOCK_BYTES = 256 << 10
 
@@ -21,7 +24,7 @@ _BLOCK_BYTES = 256 << 10
 class HostTree:
     width = 4
 
-    def __init__(self, root: bytes, backend: Backend, streams: Streams, downloads: Partials) -> None:
+    def __init__(self, root: bytes, backend: Backend, streams: "Streams", downloads: Partials) -> None:
         self.root = root
         self.backend = backend
         self.downloads = downloads
@@ -52,24 +55,30 @@ class HostTree:
         return (await self._ask(script))[:64].decode(errors="replace")
 
     async def read(self, path: bytes, node: Node) -> bytes:
+        full = join(self.root, path)
         pieces: dict[int, bytes] = {}
-        size = node.stat.size
 
         def sink(offset: int, data: memoryview) -> None:
-            if offset < size:
-                pieces[offset] = bytes(data[: size - offset])
+            if offset > node.stat.size + WHOLE_BYTES:
+                raise failures.changed_while_read(full)
+            if data:
+                pieces[offset] = bytes(data)
 
-        got = await self.backend.fetch(join(self.root, path), sink, lambda *_: None)
-        if got.size < size:
-            raise failures.changed_while_read(join(self.root, path))
+        if (await self.backend.fetch(full, sink, lambda *_: None)).size < node.stat.size:
+            raise failures.changed_while_read(full)
         return b"".join(pieces[offset] for offset in sorted(pieces))
 
     @asynccontextmanager
     async def source(self, path: bytes, node: Node) -> AsyncIterator[Source]:
         """It can be read only once, in order, and holds a few blocks at a time."""
-        full, size = join(self.root, path), node.stat.size
-        held, missing, filling = bytearray(), size, asyncio.Lock()
+        full = join(self.root, path)
         ended: LonglineError = failures.changed_while_read(full)
+        # A longer file may have taken its place since `node` was seen, and the start of that is no file at all.
+        if (found := await self.backend.locate(full)).path != full:
+            raise ended
+        node = Node(failures.regular(found))
+        size = node.stat.size
+        held, missing, filling = bytearray(), size, asyncio.Lock()
 
         async def ready() -> None:
             nonlocal missing, ended
@@ -127,7 +136,7 @@ class HostTree:
         target = await self.backend.locate(path) if step.old else Located(path, None)
         if target.path != path:
             raise FileChanged(f"{show(path)} or its directory was replaced by a link meanwhile, and was left alone.")
-        kept = failures.regular(target).mode & 0o777 if target.stat else None
+        kept = stat.S_IMODE(failures.regular(target).mode) if target.stat else None
         async with self.backend.stage(target, source, None if kept == step.mode else step.mode, progress) as draft:
             source.verify()
             in_place = await draft.commit()

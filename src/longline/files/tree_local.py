@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import stat
+import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -51,17 +52,24 @@ class LocalTree:
         return entries
 
     async def digests(self, paths: Sequence[bytes]) -> dict[bytes, str]:
+        given_up = threading.Event()
+
         def hash_all() -> dict[bytes, str]:
             sums = {}
             for path in paths:
                 with suppress(OSError), open(join(self.root, path), "rb", buffering=0, opener=local.plainly) as file:
                     hashed = hashlib.sha256()
                     while block := file.read(64 << 10):
+                        if given_up.is_set():
+                            return {}
                         hashed.update(block)
                     sums[path] = hashed.hexdigest()
             return sums
 
-        return await asyncio.to_thread(hash_all)
+        try:
+            return await asyncio.to_thread(hash_all)
+        finally:
+            given_up.set()
 
     async def read(self, path: bytes, node: Node) -> bytes:
         full = join(self.root, path)

@@ -50,9 +50,10 @@ class SftpTree(HostTree):
             blocks = [Block(sftp, handle, start, min(sftp.block_bytes, size - start)) for start in starts]
             after = sftp.fstat(handle)
             data = b"".join([await block.data() for block in blocks])
-            if len(data) < size or failures.was_rewritten(node.stat, await after):
-                raise failures.changed_while_read(full)
-        return data
+            now = await after
+        if len(data) < size or failures.was_rewritten(node.stat, now):
+            raise failures.changed_while_read(full)
+        return data if now.size == size else await super().read(path, node)
 
     async def prepare(self, replaced: Sequence[bytes]) -> None:
         if replaced:

@@ -60,13 +60,18 @@ class LocalRules:
 
     def check(self, named: PurePath, resolved: PurePath, *, write: bool) -> None:
         if why := self.protection(named, resolved, write=write):
-            raise _refusal(named, why)
+            raise _refusal(named, why, "No setting allows this. Use another path, or ask the user to copy the file.")
         if not any(resolved.is_relative_to(root) for root in self.roots):
             via = "" if resolved == named else f", which leads to {resolved},"
             raise LocalPathNotAllowed(
                 printable(f"The local path {named}{via} is outside the folders that transfers may use."),
                 printable(f"Allowed: {', '.join(map(str, self.roots)) or 'none'}. The user can add to `local_paths`."),
             )
+
+    def check_own_choice(self, named: PurePath, resolved: PurePath) -> None:
+        """For a path that a person typed: it may be anywhere, unless it holds secrets."""
+        if why := self.protection(named, resolved, write=False):
+            raise _refusal(named, why, "Longline never copies that. Use scp.")
 
     def protection(self, named: PurePath, resolved: PurePath, *, write: bool) -> str:
         """Why no transfer may touch this path, or ""."""
@@ -143,8 +148,5 @@ def _within(path: PurePath, folder: PurePath) -> bool:
     return _names(path)[: len(folder.parts)] == _names(folder)
 
 
-def _refusal(path: PurePath, why: str) -> LocalPathNotAllowed:
-    return LocalPathNotAllowed(
-        printable(f"The local path {path} is protected: it {why}."),
-        "No setting allows this. Use another path, or ask the user to copy the file.",
-    )
+def _refusal(path: PurePath, why: str, suggestion: str) -> LocalPathNotAllowed:
+    return LocalPathNotAllowed(printable(f"The local path {path} is protected: it {why}."), suggestion)

@@ -119,6 +119,8 @@ class Mirror:
 
         here = await survey(source.tree, source.root, excluded, objection)
         there = await survey(target.tree, target.root, excluded, lambda p, _: target.protects(p, write=True), wanted)
+        hidden = (*here.hidden.items(), *there.hidden.items())
+        sync_plan.require_one_a_line(self.exclude, [path for path, why in hidden if not why])
         return here, there
 
     async def _carry_out(self, job: Job, plan: Plan) -> None:

@@ -26,7 +26,7 @@ from longline.service.action import Job
 from longline.service.judging import refusal
 
 _HOMES = re.compile(r"/(home|Users|(export|usr|var)/home|[A-Za-z]:/Users)/[^/]+|/var/root|/[A-Za-z]:/?")
-_SHARED = ("/tmp", "/var/tmp")
+_SHARED = re.compile(r"(/private)?/(tmp|var/tmp|var/log|dev/shm|mnt|media)")
 _NOT_ON_WINDOWS = re.compile(r'[\\:*?"<>|\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
@@ -49,7 +49,7 @@ class End(ABC):
         shown = paths.show(join(self.tree.root, path))
         return (
             bool(_HOMES.fullmatch(shown))
-            or shown in _SHARED
+            or bool(_SHARED.fullmatch(shown))
             or judged.judge_removal(shown, None).risk is Risk.CATASTROPHE
         )
 
@@ -65,13 +65,16 @@ class End(ABC):
 
 
 class LocalEnd(End):
-    def __init__(self, job: Job, named: str | Path, *, write: bool) -> None:
+    def __init__(self, job: Job, named: str | Path, *, write: bool, by_person: bool = False) -> None:
         self._rules = _rules(job)
         if not named or b"\0" in (paths.encode(named, "local path") if isinstance(named, str) else b""):
             raise InvalidArgument("The local path must not be empty or hold a NUL character.")
         self.named = Path(*self._rules.roots[:1], os.path.expanduser(named))
         self.path = _real(self.named)
-        self._rules.check(self.named, self.path, write=write)
+        if by_person:
+            self._rules.check_own_choice(self.named, self.path)
+        else:
+            self._rules.check(self.named, self.path, write=write)
         self.tree, self.root, self.name = LocalTree(self.path), look(self.path), printable(str(self.path))
 
     def protects(self, path: bytes, *, write: bool) -> str:
@@ -160,6 +163,10 @@ class HostEnd(End):
 def _require_ordinary(path: str, home: str, where: str) -> None:
     is_home = _HOMES.fullmatch(path) or posixpath.join(home, "").startswith(posixpath.join(path, ""))
     _refuse_catastrophe(judged.judge_removal(path, path if is_home else home), where)
+    if _SHARED.fullmatch(path) or posixpath.basename(path) == ".ssh":
+        reason = "it would remove what the system, its logins or other programs keep there"
+        advice = "Name a directory of the copy's own, or leave out delete."
+        _refuse_catastrophe(Verdict(Risk.CATASTROPHE, False, "delete", reason, path, advice), where)
 
 
 def _check_removals(root: bytes, plan: Plan, where: str) -> None:

@@ -4,6 +4,7 @@ import os
 import posixpath
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from pathlib import Path
 from time import monotonic
 from typing import ClassVar
 
@@ -59,6 +60,8 @@ class _Transfer(Action[Transferred]):
     delete: bool = False
     dry_run: bool = False
     only_file: bool = False
+    by_person: bool = False
+    """The local path was typed at a terminal, so the allowed folders don't bind it."""
     verb: ClassVar[str]
 
     @abstractmethod
@@ -87,6 +90,9 @@ class _Transfer(Action[Transferred]):
         began = monotonic()
         done = await self.copy_file(job, began)
         return await done.perform(job, self.verb, began, dry_run=self.dry_run) if isinstance(done, Mirror) else done
+
+    def _local(self, job: Job, path: str | Path, *, write: bool) -> LocalEnd:
+        return LocalEnd(job, path, write=write, by_person=self.by_person)
 
     def _demand(self, summary: str, remote_path: str, *, writes: bool) -> Demand:
         summary += ", deleting what the source lacks" * self.delete + f", excluding {self.exclude!r}" * bool(
@@ -140,14 +146,14 @@ class Upload(_Transfer):
         return self._demand(f"upload {self.local_path} to {self.remote_path}", self.remote_path, writes=True)
 
     async def ends(self, job: Job) -> tuple[End, End]:
-        here = LocalEnd(job, self.local_path, write=False)
+        here = self._local(job, self.local_path, write=False)
         if not (here.root and here.root.is_folder):
             with local.source(here.path) as source:
                 _refuse_mask(here, source)
         return here, await self._target(job, here)
 
     async def copy_file(self, job: Job, began: float) -> Copied | Mirror:
-        here = LocalEnd(job, self.local_path, write=False)
+        here = self._local(job, self.local_path, write=False)
         if here.root and here.root.is_folder and (mirror := self._mirror(here, await self._target(job, here))):
             return mirror
         with local.source(here.path) as source:
@@ -174,12 +180,12 @@ class Download(_Transfer):
         return self._demand(f"download {self.remote_path} to {self.local_path}", self.remote_path, writes=False)
 
     async def ends(self, job: Job) -> tuple[HostEnd, LocalEnd]:
-        here = LocalEnd(job, self.local_path, write=True)
+        here = self._local(job, self.local_path, write=True)
         there = await HostEnd.locate(job, self.remote_path, write=False)
         into_folder = self.local_path.endswith(("/", os.sep)) or (here.root and here.root.is_folder)
         if into_folder and not (there.root and there.root.is_folder):
             # The name comes from the caller's path, never from the host.
-            here = LocalEnd(job, here.named / os.fsdecode(_base_name(self.remote_path)), write=True)
+            here = self._local(job, here.named / os.fsdecode(_base_name(self.remote_path)), write=True)
         return there, here
 
     async def copy_file(self, job: Job, began: float) -> Copied | Mirror:
@@ -220,6 +226,9 @@ class Copy(_Transfer):
         if name:
             failures.regular(source.found)
         target = await HostEnd.locate(job, self.to_path, write=True, name=name)
+        holds_source = source.found.path.startswith(target.found.path.rstrip(b"/") + b"/")
+        if self.delete and holds_source and _way(source.job) == _way(job):
+            raise InvalidArgument(f"{source.name} is inside {target.name}, so delete would remove the source itself.")
         source.name, target.name = f"{source.job.host.name}:{source.name}", f"{job.host.name}:{target.name}"
         return source, target
 
@@ -238,6 +247,10 @@ class Copy(_Transfer):
     @property
     def _summary(self) -> str:
         return f"copy {self.from_host or ''}:{self.path} to {self.to_host}:{self.to_path}"
+
+
+def _way(job: Job) -> list[str]:
+    return [hop.endpoint for hop in job.host.route]
 
 
 def _base_name(remote_path: str) -> bytes:

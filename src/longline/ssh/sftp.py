@@ -19,7 +19,7 @@ from longline.ssh import sftp_wire as wire
 from longline.ssh.sftp_bulk import speed_up
 from longline.ssh.sftp_handle import Handle as Handle
 from longline.ssh.sftp_handle import Reply as Reply
-from longline.ssh.sftp_wire import Entry, Kind, Open, Packet, Refused, Stat, Status, string, u32, u64
+from longline.ssh.sftp_wire import Entry, Kind, Open, Packet, Refused, Stalled, Stat, Status, string, u32, u64
 
 T = TypeVar("T")
 
@@ -37,10 +37,6 @@ _GATHERED_BYTES = 32 << 10
 _FSYNC = b"fsync@openssh.com"
 _POSIX_RENAME = b"posix-rename@openssh.com"
 _LIMITS = b"limits@openssh.com"
-
-
-class Stalled(ConnectionFailed):
-    """Requests are waiting and the host has gone quiet."""
 
 
 def stalled(host_name: str) -> Stalled:

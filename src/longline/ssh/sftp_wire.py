@@ -6,6 +6,8 @@ import sys
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
+from longline.core.errors import ConnectionFailed
+
 
 class Kind(IntEnum):
     OPEN = 3
@@ -48,6 +50,10 @@ class Open(IntFlag):
     APPEND = 4
     CREATE = 8
     EXCLUSIVE = 32
+
+
+class Stalled(ConnectionFailed):
+    """Requests are waiting and the host has gone quiet."""
 
 
 class Refused(Exception):
