@@ -32,6 +32,7 @@ def serve(words: tuple[str, ...], sources: Sources, http: bool, bind: str | None
 
     config = load_config(replace(sources, words=words, http=http))
     reloader = Reloader(config)
+    _import_sdk()
     log_to_stderr(config.log_level, reloader.secrets)
     for warning in config.warnings:
         logging.getLogger(__name__).warning("%s", warning)
@@ -53,3 +54,14 @@ def serve(words: tuple[str, ...], sources: Sources, http: bool, bind: str | None
     new_loop().run_until_complete(serving)
     logging.shutdown()
     os._exit(0)
+
+
+def _import_sdk() -> None:
+    """It defines hundreds of models, of which a server uses a few dozen. So each is compiled on its first use."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    try:
+        import mcp  # noqa: F401
+    finally:
+        del BaseModel.model_config["defer_build"]
