@@ -113,6 +113,13 @@ class Host:
         """The jump hosts, the nearest first, and then this host."""
         return (*self.via.route, self) if self.via else (self,)
 
+    def secrets(self) -> list[Secret]:
+        """Its own, and those of the way there."""
+        hops = self.route
+        values = [value for hop in hops for holder in (hop, *hop.login_steps) for value in vars(holder).values()]
+        values += [secret for hop in hops if hop.proxy for secret in hop.proxy.secrets]
+        return [value for value in values if isinstance(value, Secret)]
+
 
 @dataclass(frozen=True)
 class Config:
@@ -153,9 +160,6 @@ class Config:
 
     def secrets(self) -> Iterator[Secret]:
         """Every secret, once even if many hosts share it."""
-        hops = self.hops()
-        holders = (holder for host in hops for holder in (host, *host.login_steps))
-        values = [value for holder in holders for value in vars(holder).values()]
-        values += [secret for hop in hops if hop.proxy for secret in hop.proxy.secrets]
-        values += [self.http_path, *(token.secret for token in self.http.tokens)]
-        yield from {id(value): value for value in values if isinstance(value, Secret)}.values()
+        secrets = [secret for host in self.hosts.values() for secret in host.secrets()]
+        secrets += filter(None, (self.http_path, *(token.secret for token in self.http.tokens)))
+        yield from {id(secret): secret for secret in secrets}.values()

@@ -33,7 +33,10 @@ class Redactor:
 
     def refresh(self) -> None:
         """Learn the current secrets. One that has been replaced stays masked."""
-        if not self._known.issuperset(current := set(self._secrets())):
+        self.learn(self._secrets())
+
+    def learn(self, secrets: Iterable[str]) -> None:
+        if not self._known.issuperset(current := set(secrets)):
             self._known |= current
             self._finder = _Finder(self._known)
 

@@ -47,7 +47,7 @@ class Service:
         self.redactor = Redactor(lambda: [known for secret in self.reloader.secrets() if (known := secret.known())])
         self.store = Store(config.state_dir)
         self.gate = Gate(self.store, self.redactor)
-        self.fleet = Fleet(config, self.registry, self.redactor.refresh)
+        self.fleet = Fleet(config, self.registry, self._learn_secrets)
         self.detached = Detachments(
             self, lambda caller, host, demand: self._part(caller, self.config.hosts[host], demand, Options())
         )
@@ -78,19 +78,28 @@ class Service:
     def view(self, caller: Caller) -> Config:
         return granted(self.config, caller.grant)
 
-    async def refresh(self) -> Config | None:
-        """Take up any change to the configuration's files. If there was one, gives the configuration before it."""
+    def hidden_from(self, caller: Caller) -> set[str]:
+        """The hosts outside its grant, which may once have been inside."""
+        return self.config.hosts.keys() - self.view(caller).hosts.keys()
+
+    def host_for(self, caller: Caller, name: str) -> Host | None:
+        """The host as this caller may use it, if at all."""
+        host = self.view(caller).hosts.get(name)
+        return host and caller.bound(host)
+
+    async def refresh(self) -> None:
+        """Take up any change to the configuration's files."""
         await self.reloader.refresh()
         old, self.config = self.config, self.reloader.config
         if old is self.config:
-            return None
+            return
         self.redactor.refresh()
         self.fleet.follow(self.config)
         for handle in self.registry.handles():
-            before, host = old.hosts.get(handle.host), self.config.hosts.get(handle.host)
+            owner = Caller("", owner=handle.owner, grant=self.config.http.grant_of(handle.owner))
+            before, host = old.hosts.get(handle.host), self.host_for(owner, handle.host)
             if not handle.outlives_reload(host if before and host and same_connection(before, host) else None):
                 await self.registry.close_handle(handle)
-        return old
 
     async def stop_run(self, caller: Caller, id_: str) -> Run:
         if rows := self.detached.rows(caller, id_):
@@ -142,6 +151,11 @@ class Service:
             self.registry.forget(run)
         self.store.close()
 
+    def _learn_secrets(self, host: Host) -> None:
+        """Other hosts' files are not read again: at every login of a fan-out, that would be quadratic."""
+        printed = (secret for secret in self.reloader.secrets() if secret.kind == "command")
+        self.redactor.learn(filter(None, (secret.known() for secret in (*host.secrets(), *printed))))
+
     def _select(self, caller: Caller, selector: str | None, demand: Demand, options: Options) -> list[Host]:
         try:
             hosts = select(self.view(caller), selector)
@@ -155,7 +169,9 @@ class Service:
     def _part(self, caller: Caller, host: Host, demand: Demand, options: Options) -> Part:
         output = Output(lambda: (Cleaner(), self.redactor.stream()), str(self.config.state_dir))
         output.limit(host.max_output_bytes, host.max_stream_chars)
-        job = Job(self.fleet.remote(host), self.config, output, demand, caller, self.registry, self.store, self.redactor)
+        job = Job(
+            self.fleet.remote(host), self.config, output, demand, caller, self.registry, self.store, self.redactor
+        )
         usual_s = host.default_timeout_s if demand.commands else host.transfer_timeout_s
         job.limit_s = min(options.timeout_s or usual_s or host.timeout_s, host.timeout_s)
         return Part(job, job.limit_s + options.grace_s)

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from longline.config.model import Config, Host
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Fleet:
-    def __init__(self, config: Config, registry: Registry, on_secret: Callable[[], None]) -> None:
+    def __init__(self, config: Config, registry: Registry, on_secret: Callable[[Host], None]) -> None:
         self._config = config
         self._registry = registry
         self._on_secret = on_secret
@@ -36,7 +37,7 @@ class Fleet:
             from longline.ssh.login import Dialer
 
             self._dialer = self._dialer or Dialer(self._config)
-            self._remotes[host.name] = Remote(host, self._dialer, self._on_secret)
+            self._remotes[host.name] = Remote(host, self._dialer, partial(self._on_secret, host))
         return self._remotes[host.name]
 
     def used(self, host: Host) -> "Remote | None":
