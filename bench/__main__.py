@@ -1,21 +1,23 @@
-"""Runs the rows against the peers and prints a Markdown table."""
+"""Runs the rows against the peers, keeps the samples and prints Markdown tables."""
 
+import json
 import os
 import platform
-import statistics
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from functools import cache
 
 import click
 import pytest
 
-from bench.files import GROWTH_NAME, growth
-from bench.fleet import SCALE_NAME, scale
-from bench.peers import CHECKOUT, PEERS, Unavailable
-from bench.rows import ROWS
+from bench import report
+from bench.measuring import FAILED, Seat, measure
+from bench.peers import CHECKOUT, OURS, PEERS, Unavailable
+from bench.plan import SECTIONS
 from tests.rig import Sshd
 
 
@@ -30,71 +32,52 @@ def link(sshd, round_trip_ms):
         yield sshd.entry(port=int(relay.stdout.readline()))
 
 
-def measure(row, installed, sshd, rounds):
-    """Peers take turns, in an order that reverses each round, so that drift in the machine falls on all alike."""
-    with ExitStack() as stack:
-        entry = stack.enter_context(link(sshd, row.round_trip_ms))
-        bursts = {}
-        for peer, argv in installed.items():
-            if row.suits(peer):
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                bursts[peer.name] = stack.enter_context(row.prepare(peer, argv, entry, folder))
-        samples = {name: [] for name in bursts}
-        for round_ in range(rounds):
-            for name in reversed(bursts) if round_ % 2 else bursts:
-                samples[name] += bursts[name]()
-        return samples
+@cache
+def installed(peer):
+    try:
+        return peer.install()
+    except Unavailable as reason:
+        print(f"Leaving out {peer.name}: {reason}.", file=sys.stderr)
+        return None
 
 
-def summary(samples):
-    if not samples:
-        return ""
-    p95 = statistics.quantiles(samples, n=20, method="inclusive")[-1]
-    return f"{statistics.median(samples) * 1000:.1f} ({p95 * 1000:.1f})"
-
-
-def verdict(row, samples):
-    if row.baseline not in samples:
-        return ["", ""]
-    ratio = statistics.median(samples["Longline"]) / statistics.median(samples[row.baseline])
-    return [f"{ratio:.2f}", f"{row.target:.2f}, {'met' if ratio <= row.target else '**missed**'}"]
-
-
-def print_line(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def results_of(section, only, leave_out, rounds):
+    rows = [row for row in section.rows if re.search(only, f"{section.title}: {row.name}")]
+    if not rows:
+        return
+    with tempfile.TemporaryDirectory() as folder, Sshd(folder) as sshd, ExitStack() as stack:
+        entry = stack.enter_context(link(sshd, section.round_trip_ms))
+        seats = {
+            peer.name: stack.enter_context(Seat(peer, installed(peer), entry, section.hosts))
+            for peer in section.peers
+            if not (leave_out and re.search(leave_out, peer.name))
+        }
+        for row in rows:
+            facts = {key: getattr(row, key) for key in ("name", "baseline", "target", "unit")}
+            yield facts | {"section": section.title, "cells": measure(row, seats, rounds)}
 
 
 @click.command()
-@click.option("--only", default="", help="Run only the rows whose name holds this text.")
-@click.option("--rounds", default=6, type=click.IntRange(1), show_default=True, help="Turns that each peer gets.")
-def main(only, rounds):
-    """Time Longline beside its peers. Figures are milliseconds: the median, and the 95th percentile in brackets."""
-    installed = {}
-    for peer in PEERS:
-        try:
-            installed[peer] = peer.install()
-        except Unavailable as reason:
-            print(f"Leaving out {peer.name}: {reason}.", file=sys.stderr)
-    names = [peer.name for peer in installed]
-    load = os.getloadavg()[0]
-    with tempfile.TemporaryDirectory() as folder, Sshd(folder) as sshd:
-        print_line("Work: median (p95), in ms", "Samples", *names, "Ratio", "Target")
-        print_line("---", *["---:"] * (len(names) + 2), "---")
-        for row in ROWS:
-            if only in row.name:
-                samples = measure(row, installed, sshd, rounds)
-                figures = [summary(samples.get(name)) for name in names]
-                print_line(row.name, len(samples["Longline"]), *figures, *verdict(row, samples))
-        if only in SCALE_NAME:
-            print()
-            for cells in scale(sshd.entry()):
-                print_line(*cells)
-        if only in GROWTH_NAME:
-            print()
-            for cells in growth(PEERS[0], installed[PEERS[0]], sshd.entry(), Path(folder)):
-                print_line(*cells)
+@click.option("--only", default="", metavar="REGEX", help="Run only these rows, as in '40 ms: Command'.")
+@click.option("--leave-out", default="", metavar="REGEX", help="Skip these peers.")
+@click.option("--rounds", default=3, type=click.IntRange(1), show_default=True, help="Turns that each peer gets.")
+def main(only, leave_out, rounds):
+    """Time Longline beside its peers. `python -m bench.report` then puts the last run in docs/performance.md."""
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    print(f"\n{machine}. Load average {load:.1f} before the run and {os.getloadavg()[0]:.1f} after.")
+    run, began = {"machine": machine, "load": os.getloadavg()[0], "rows": []}, time.monotonic()
+    report.SAMPLES.parent.mkdir(exist_ok=True)
+    for section in SECTIONS:
+        for result in results_of(section, only, leave_out, rounds):
+            run["rows"].append(result)
+            run["seconds"] = time.monotonic() - began
+            report.SAMPLES.write_text(json.dumps(run))
+            print(f"{run['seconds']:4.0f} s  {report.progress(result)}", file=sys.stderr)
+    if not run["rows"]:
+        raise click.UsageError("No row matches --only.")
+    print(*report.parts(run).values(), sep="\n\n")
+    others = {peer.name for peer in PEERS} - {OURS}
+    if any(cell == FAILED and name not in others for row in run["rows"] for name, cell in row["cells"].items()):
+        sys.exit("Longline failed a row.")
 
 
 if __name__ == "__main__":

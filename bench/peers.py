@@ -1,19 +1,21 @@
-"""The servers under test: how each is installed, started and asked to run a command."""
+"""The programs under test, and how each is installed."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from bench.client import StdioClient
-from tests.rig import LONGLINE, Reply, write_config
+from bench import own, programs, servers
+from bench.driver import Driver, Server
+from bench.driver import environment as environment
+from tests.rig import LONGLINE
 
-HOST = "bench"
 CHECKOUT = Path(__file__).parent.parent
+INSTALLS = CHECKOUT / ".venv-bench"
 
 
 class Unavailable(Exception):
@@ -24,28 +26,36 @@ class Unavailable(Exception):
 class Peer:
     name: str
     install: Callable[[], list[str]]
-    """Installs the server if need be, and gives its command line."""
-    run: Callable[[StdioClient, str], tuple[int, str]] | None = None
-    """Runs a command, and gives its exit code and stdout."""
+    """Installs the program if need be, and gives its command line."""
+    driver: type[Driver]
 
 
-def environment(folder, entries):
-    """A scratch home with a servers file, which Longline and mcp-ssh-multi both read."""
-    servers = write_config(folder / "servers.yaml", entries)
-    return {"PATH": os.environ["PATH"], "HOME": str(folder), "SSH_SERVERS_FILE": str(servers)}
-
-
-def from_pypi(requirement, program, python):
-    venv = CHECKOUT / ".venv-bench" / requirement.replace("==", "-")
+def from_pypi(name, version, program, python="3.13"):
+    venv = INSTALLS / f"{name}-{version}"
     if not (venv / "bin" / program).exists():
-        print(f"Installing {requirement}", file=sys.stderr)
-        subprocess.run([_find_python(python), "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin" / "python", "-m", "pip", "install", "--quiet", requirement], check=True)
+        _install(_find_python(python), "-m", "venv", venv)
+        _install(venv / "bin" / "python", "-m", "pip", "install", "--quiet", f"{name}=={version}")
     return [str(venv / "bin" / program)]
 
 
+def from_npm(name, version):
+    folder = INSTALLS / f"{name}-{version}"
+    program = folder / "node_modules" / ".bin" / name
+    _find("node", "npm")
+    if not program.exists():
+        quietly = ("--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", "--silent")
+        _install("npm", "install", "--prefix", folder, *quietly, f"{name}@{version}")
+    return [str(program)]
+
+
 def install_multi():
-    return from_pypi("mcp-ssh-multi==0.4.0", "ssh-mcp", python="3.13")
+    return from_pypi("mcp-ssh-multi", "0.4.0", "ssh-mcp")
+
+
+def _install(*argv):
+    print(*argv, file=sys.stderr)
+    if subprocess.run(argv, stdout=sys.__stderr__).returncode:
+        raise Unavailable("its installation failed")
 
 
 def _find_python(version):
@@ -56,26 +66,31 @@ def _find_python(version):
     raise Unavailable(f"it needs Python {version}")
 
 
-def _find(name):
-    if program := shutil.which(name):
-        return [program]
-    raise Unavailable("it is not installed")
+def _find(*names):
+    for name in names:
+        if not shutil.which(name):
+            raise Unavailable(f"it needs {name}")
+    return list(names[:1])
 
 
-def _run_on_longline(client, command, **arguments):
-    reply = Reply.parse(client.call("ssh_exec", host=HOST, command=command, **arguments))
-    return reply.exit, reply.stdout
-
-
-def _run_on_multi(client, command):
-    reply = json.loads(client.call("ssh_execute", server_name=HOST, command=command))
-    return reply["exit_code"], reply["stdout"].removesuffix("\n")
-
+OURS, MULTI, MASTER, RSYNC, EMPTY = "Longline", "mcp-ssh-multi", "ControlMaster", "rsync", "empty SDK server"
 
 PEERS = [
-    Peer("Longline", lambda: [LONGLINE], _run_on_longline),
-    Peer("mcp-ssh-multi", install_multi, _run_on_multi),
-    Peer("empty SDK server", lambda: [sys.executable, str(CHECKOUT / "bench" / "empty_server.py")]),
-    Peer("parallel ssh", lambda: _find("ssh")),
-    Peer("rsync", lambda: _find("rsync")),
+    Peer(OURS, lambda: [LONGLINE], own.Longline),
+    Peer(MULTI, install_multi, servers.Multi),
+    Peer("portal-mcp-server", partial(from_pypi, "portal-mcp-server", "4.0.3", "portal-mcp-server"), servers.Portal),
+    Peer("ssh-mcp", partial(from_npm, "ssh-mcp", "2.11.0"), servers.SshMcp),
+    Peer("mcp-ssh-manager", partial(from_npm, "mcp-ssh-manager", "3.8.5"), servers.Manager),
+    Peer(MASTER, partial(_find, "ssh", "scp", "rsync"), programs.ControlMaster),
+    Peer(RSYNC, partial(_find, "rsync", "ssh"), programs.Rsync),
+    Peer(EMPTY, lambda: [sys.executable, str(CHECKOUT / "bench" / "empty_server.py")], Server),
+]
+
+WAYS_IN = [
+    Peer("stdio", lambda: [LONGLINE], own.Longline),
+    Peer("HTTP", lambda: [LONGLINE], own.OverHttp),
+    Peer("`ssh-mcp-server`", lambda: [LONGLINE, "--tools", "ssh-mcp-server"], servers.SshMcpServer),
+    Peer("`mcp-ssh-multi`", lambda: [LONGLINE, "--tools", "mcp-ssh-multi"], servers.MultiTools),
+    Peer("`akms`", lambda: [LONGLINE, "--tools", "akms"], servers.Akms),
+    Peer("Command line", lambda: [LONGLINE], own.CommandLine),
 ]
