@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from mcp import Client
 
 import longline
 from longline import errors
@@ -104,6 +105,20 @@ async def test_a_failed_batch_is_the_last(opened, embedded):
         with pytest.raises(longline.HostsFailed) as failed:
             await ssh.hosts().run("false", batch=1)
     assert (failed.value.results["a"].code, type(failed.value.errors["b"])) == (1, errors.NotRun)
+
+
+async def test_it_can_offer_another_products_tools(tmp_path):
+    config = write_config(tmp_path / "servers.yaml", {})
+    async with longline.connect(config, tools="ssh-mcp-server") as ssh, Client(ssh.mcp_server()) as client:
+        assert "execute-command" in {tool.name for tool in (await client.list_tools()).tools}
+    with pytest.raises(errors.InvalidArgument, match="akms"):
+        await longline.connect(config, tools="other").__aenter__()
+
+
+async def test_a_file_past_the_limit_is_never_taken_for_the_whole(opened, embedded):
+    async with opened(web=embedded.entry(max_read_bytes=3)) as ssh:
+        with pytest.raises(errors.InvalidArgument, match="more than 3 bytes"):
+            await ssh.host().read("/proc/sys/kernel/ostype")
 
 
 async def test_secrets_are_masked(opened, embedded):

@@ -220,6 +220,12 @@ def test_a_file_that_it_cannot_follow_is_left_alone(client, text, said):
     assert (file_of(client).read_bytes(), backups()) == (before, [])
 
 
+def test_a_dialect_is_chosen_changed_and_kept(config):
+    for args in (("--tools", "akms"), ("--tools", "mcp-ssh-multi"), ()):
+        install("cursor", *args)
+    assert entry_of("cursor")["args"] == ["--config-file", str(config), "--tools", "mcp-ssh-multi"]
+
+
 def test_a_read_only_file_is_left_alone():
     file_of("cursor", "{}").chmod(0o444)
     with pytest.raises(ConfigError, match="read-only"):

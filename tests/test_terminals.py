@@ -161,6 +161,16 @@ async def test_its_processes_end_with_it(request, kind, expire, monkeypatch):
         await until(lambda: not any(map(alive, pids)))
 
 
+async def test_output_keeps_it_open_but_not_for_ever(sshd, monkeypatch):
+    monkeypatch.setattr(TerminalHandle, "idle_limit_s", 1)
+    monkeypatch.setattr("longline.service.terminals.MAX_UNWATCHED_S", 4)
+    async with connect({"web": sshd.entry()}) as agent:
+        script = "echo pid $$.; for i in $(seq 600); do echo $i | tee -a count; sleep 0.1; done"
+        pid = re.search(r"pid (\d+)", await agent.call("ssh_terminal", command=script, until=r"pid \d+\."))[1]
+        await until(lambda: not alive(pid))
+        assert 18 < len((sshd.home / "count").read_text().split()) < 600
+
+
 async def test_sudo(sshd, make_account):
     account = make_account(password=SECRET, sudo="password")
     async with connect({"web": account.entry(sshd, sudo_password=SECRET)}) as agent:

@@ -5,10 +5,11 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from longline.config.load import Sources, load_config
+from longline.config.sources import DIALECTS
 from longline.core import errors
 from longline.core.output import SPOOL_BYTES
 from longline.core.text import decode
@@ -21,7 +22,7 @@ from longline.service.runs import Part
 from longline.service.selection import select
 from longline.service.syncing import Synced
 from longline.service.transfers import Copied, Copy, Download, Upload
-from longline.service.whole_file import ReadWhole
+from longline.service.unpaged import Content, ReadUpTo
 from longline.service.writing import WriteFile
 
 if TYPE_CHECKING:
@@ -67,9 +68,15 @@ class HostsFailed(errors.LonglineError):
 
 
 @asynccontextmanager
-async def connect(config_file: LocalPath | None = None) -> AsyncIterator["Longline"]:
-    """Each host is logged in to on first use. Leaving the block stops what still runs, and disconnects."""
-    config = await asyncio.to_thread(load_config, Sources(None if config_file is None else os.fspath(config_file)))
+async def connect(config_file: LocalPath | None = None, *, tools: str | None = None) -> AsyncIterator["Longline"]:
+    """Each host is logged in to on first use. Leaving the block stops what still runs, and disconnects.
+
+    `tools` is as `--tools`: the product whose tools `mcp_server` offers.
+    """
+    if tools is not None and tools not in DIALECTS:
+        raise errors.InvalidArgument(f"tools must be one of {', '.join(DIALECTS)}.")
+    sources = Sources(None if config_file is None else os.fspath(config_file), dialect=tools)
+    config = await asyncio.to_thread(load_config, sources)
     async with open_service(config) as service:
         ssh = Longline(service)
         try:
@@ -142,7 +149,7 @@ class Hosts:
 
     async def read(self, path: str, *, sudo: bool = False) -> dict[str, str]:
         """All of a UTF-8 file, with secrets masked."""
-        return await self._perform("read", ReadWhole(path, sudo=sudo))
+        return await self._perform("read", ReadUpTo(path, sudo=sudo), follow=lambda part: partial(_whole_text, part))
 
     async def write(
         self,
@@ -253,6 +260,16 @@ class _Capture:
             return part.error
         ending, notes = part.result, tuple(part.output.notes)
         return Completed(ending.code, ending.signal, stdout, stderr, part.seconds, max(-self._room, 0), notes)
+
+
+def _whole_text(part: Part) -> str | errors.LonglineError:
+    if part.error:
+        return part.error
+    file: Content = part.result
+    if file.more or file.escaped:
+        fault = f"has more than {file.limit} bytes" if file.more else "is not UTF-8 text"
+        return errors.InvalidArgument(f"{file.path} {fault}.", "Download it.")
+    return file.text
 
 
 def _absolute(path: LocalPath) -> str:

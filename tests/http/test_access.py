@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 from mcp import types
 
@@ -49,6 +50,10 @@ def test_a_guessable_path_still_needs_a_token(serve):
     path = "/my-ssh-server-endpoint-for-claude"
     assert [served.post(token, path=path).status_code for token in (None, TOKEN)] == [401, 200]
     assert not any(map(is_unguessable, ["/mcp", "/" + "a1" * 20, "/one/two/three/four/five/Six/Seven/Eight"]))
+    assert not any(
+        map(is_unguessable, ["/Production-SSH-Gateway", "/my-ssh-server-20270104", "/OurTeamSshGatewayServer"])
+    )
+    assert all(map(is_unguessable, ["/3f2b8c1e-9a47-4d05-b6e2-71c0d9a8f354", "/private_kqzvXwmtbRjdlpQhnsyGcf"]))
 
 
 def test_host_and_origin_are_checked(serve):
@@ -76,6 +81,7 @@ async def test_a_token_is_held_to_its_hosts_and_mode(serve, embedded, mode):
         assert (await bob.error("ssh_write_file", path="by-bob", content=""))["code"] == "COMMAND_REFUSED"
         assert (await bob.error("ssh_exec", command="ls", host="vault"))["code"] == "HOST_NOT_FOUND"
         said = [await bob.call("ssh_hosts"), str(await bob.error("ssh_close", id="vaul"))]
+        said.append(str(await bob.error("ssh_undo", host="vaul")))
         said.append((await bob.client.read_resource("ssh://servers")).contents[0].text)
         assert not any("vault" in text for text in said)
         assert "mode: readonly" in said[0]
@@ -145,6 +151,56 @@ async def test_a_removed_token_stops_working(serve):
     write_config(served.config_file, {}, http={"tokens": {"bob": TOKENS["bob"]}})
     await until(lambda: served.post(ANN).status_code == 401)
     assert served.post(BOB).status_code == 200
+
+
+async def test_removing_the_last_token_does_not_revive_the_generated_one(serve):
+    served = serve({}, env={})
+    generated = Path(re.search(r"token in (\S+)", served.log())[1]).read_text().strip()
+    write_config(served.config_file, {}, http={"tokens": TOKENS})
+    await until(lambda: served.post(ANN).status_code == 200)
+    write_config(served.config_file, {})
+    await until(lambda: served.post(ANN).status_code == 401)
+    assert served.post(generated).status_code == 401
+
+
+async def test_a_narrowed_grant_binds_what_is_open(serve, sshd):
+    servers = {"web": sshd.entry(tags=["web"]), "vault": sshd.entry(tunnels=[sshd.port])}
+    served = serve(servers, http={"tokens": {"ann": TOKENS["ann"]}})
+    async with served.agent(ANN) as ann:
+        run = (await ann.run("echo begun; sleep 5", host="vault", background=True)).id
+        await ann.call("ssh_write_file", host="vault", path="f", content="x")
+        port = int(re.search(r"127.0.0.1:(\d+)", await ann.call("ssh_tunnel", host="vault", port=sshd.port))[1])
+        write_config(served.config_file, servers, http={"tokens": {"ann": TOKENS["bob"] | {"token": ANN}}})
+        served.post(None, path="/health")
+        assert port not in {each.laddr.port for each in psutil.Process(ann.pid).net_connections()}
+        assert (await ann.error("ssh_output", run=run))["code"] == "HOST_NOT_FOUND"
+        assert (await ann.error("ssh_close", id=run))["code"] == "HOST_NOT_FOUND"
+        assert "vault" not in await ann.call("ssh_undo") + await ann.call("ssh_hosts")
+
+
+async def test_only_a_caller_without_limits_hears_what_is_wrong_with_the_file(serve, embedded):
+    servers = {"web": embedded.entry(tags=["web"])}
+    served = serve(servers, http={"tokens": TOKENS})
+    write_config(served.config_file, servers | {"vault": {"port": "x"}}, http={"tokens": TOKENS})
+    async with served.agent(BOB) as bob, served.agent(ANN) as ann:
+        assert ["vault" in await agent.call("ssh_hosts") for agent in (ann, bob)] == [True, False]
+
+
+def test_a_script_written_for_mcp_ssh_multi_needs_no_handshake(serve, embedded):
+    served = serve({"web": embedded.entry()}, "--tools", "mcp-ssh-multi")
+
+    def post(token, name, **arguments):
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        return served.post(token, content=json.dumps(call))
+
+    assert "42" in post(TOKEN, "ssh_execute", server_name="web", command="echo $((6 * 7))").text
+    assert post(None, "ssh_list_servers").status_code == 401
+    assert "-32602" in post(TOKEN, "ssh_exec").text
+    assert "mcp-session-id" in served.post().headers, "a client that shakes hands can still be asked, and cancel"
+    assert [served.post(content=body).status_code for body in (b"[", b" " * 5_000_000)] == [400, 413]
+    post(TOKEN, "ssh_tail_log", server_name="web", log_path="relative")
+    audit = subprocess.check_output([LONGLINE, "audit", "--json"], text=True).splitlines()
+    assert [row["host"] for row in map(json.loads, audit)] == ["web", "web"]
 
 
 async def test_transfers_use_local_paths_alone(serve, embedded):

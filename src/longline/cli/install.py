@@ -11,6 +11,7 @@ from longline.cli.init_outline import config_path, secret_variables
 from longline.cli.install_clients import CLIENTS, Client
 from longline.cli.install_document import Document
 from longline.cli.install_file import current, save
+from longline.config.sources import DIALECTS
 from longline.config.text_file import file_error
 from longline.core.text import printable
 
@@ -20,8 +21,13 @@ from longline.core.text import printable
 @click.option("--config-file", metavar="PATH", help="The file of hosts. Default: the one that `longline init` writes.")
 @click.option("--name", default="longline", help="The entry's name, for a second one with other hosts.")
 @click.option("--file", metavar="PATH", help="Edit this file of the client's, such as a project's, not the user's.")
+@click.option(
+    "--tools", type=click.Choice(list(DIALECTS)), help="Offer this product's tools in place of Longline's own."
+)
 @click.option("--print", "only_print", is_flag=True, help="Show a new entry, and change nothing.")
-def install(key: str, config_file: str | None, name: str, file: str | None, only_print: bool) -> None:
+def install(
+    key: str, config_file: str | None, name: str, file: str | None, tools: str | None, only_print: bool
+) -> None:
     """Register Longline with an MCP client. All else in its file stays, and a backup is kept.
 
     CLIENT is claude-code, claude-desktop, cursor, vscode, codex, gemini or opencode.
@@ -31,7 +37,7 @@ def install(key: str, config_file: str | None, name: str, file: str | None, only
     client, config = CLIENTS[key], config_path(config_file)
     path = Path(file).expanduser().absolute() if file else client.file()
     if only_print:
-        entry = install_entry.build(client, None, config, secret_variables(config))
+        entry = install_entry.build(client, None, config, secret_variables(config), tools)
         click.echo(printable(f"For {path}:"), err=True)
         click.echo(Document(path, b"", client.syntax).with_entry(client.section, name, entry), nl=False)
         return
@@ -51,7 +57,7 @@ def install(key: str, config_file: str | None, name: str, file: str | None, only
         _check(config)
     used = install_entry.config_of(client, earlier) if keeps_hosts else config
     secrets = secret_variables(used) if used else []
-    entry = install_entry.build(client, earlier, None if keeps_hosts else config, secrets)
+    entry = install_entry.build(client, earlier, None if keeps_hosts else config, secrets, tools)
 
     new = document.with_entry(client.section, name, entry)
     if new == old:

@@ -55,10 +55,15 @@ def config_of(client: Client, entry: Any) -> Path | None:
     return next((Path(os.path.expanduser(value)) for flag, value in pairwise(words) if flag == "--config-file"), None)
 
 
-def build(client: Client, earlier: Any, config: Path | None, secrets: Sequence[str]) -> dict[str, Any]:
+def build(
+    client: Client, earlier: Any, config: Path | None, secrets: Sequence[str], tools: str | None
+) -> dict[str, Any]:
     """`secrets` are the variables that the configuration reads."""
     arguments = own_arguments(client, earlier)
-    words = [*_launcher(), *(_with_config(arguments, config) if config else arguments)]
+    for flag, value in (("--config-file", config), ("--tools", tools)):
+        if value:
+            arguments = _with_option(arguments, flag, str(value))
+    words = [*_launcher(), *arguments]
     entry = dict(earlier or {})
     if client.kind:
         entry["type"] = client.kind
@@ -88,13 +93,13 @@ def _launcher() -> list[str]:
     return [sys.executable, "-P", "-m", "longline"]  # -P: import nothing from the project that the client is in
 
 
-def _with_config(arguments: list[str], config: Path) -> list[str]:
+def _with_option(arguments: list[str], flag: str, value: str) -> list[str]:
     for at, word in enumerate(arguments):
-        if word.startswith("--config-file="):
-            return [*arguments[:at], f"--config-file={config}", *arguments[at + 1 :]]
-        if word == "--config-file":
-            return [*arguments[: at + 1], str(config), *arguments[at + 2 :]]
-    return [*arguments, "--config-file", str(config)]
+        if word.startswith(f"{flag}="):
+            return [*arguments[:at], f"{flag}={value}", *arguments[at + 1 :]]
+        if word == flag:
+            return [*arguments[: at + 1], value, *arguments[at + 2 :]]
+    return [*arguments, flag, value]
 
 
 def _is_gone(socket: object) -> bool:

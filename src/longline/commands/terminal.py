@@ -54,7 +54,7 @@ class Terminal:
         self._stack = AsyncExitStack()
         self._tasks = Tasks()
         self._queued, self._drawn = asyncio.Event(), asyncio.Event()
-        self._heard_at = self._marked_at = 0.0
+        self.heard_at = self._marked_at = 0.0
         self._typed: Sequence[str] = ()
         self._until: Pattern | None = None
         self._watched = self._matched = self._skipped = False
@@ -71,7 +71,7 @@ class Terminal:
         self._tasks.start(self._draw())
 
     def feed(self, data: bytes, stderr: bool) -> None:
-        self._heard_at = monotonic()
+        self.heard_at = monotonic()
         if skipped := self.screen.feed(data):
             self._skipped = True
             if self._until and not self._matched:
@@ -169,14 +169,14 @@ class Terminal:
             self._matched = self._until.search(self._fresh().encode())
 
     def _done(self) -> bool:
-        quiet_s = monotonic() - self._heard_at
+        quiet_s = monotonic() - self.heard_at
         if self._queued.is_set():
             return False
         if not self.alive:
             return self.process is None or self.process.channel.finished or quiet_s >= SETTLED_S
         if self._until:
             return self._matched and quiet_s >= SETTLED_AFTER_MATCH_S
-        if quiet_s < SETTLED_S or self._heard_at <= self._marked_at:
+        if quiet_s < SETTLED_S or self.heard_at <= self._marked_at:
             return False
         only_editing = len(self._typed) == 1 or (bool(self._typed) and self.screen.grid.alternate)
         return only_editing or bool(self._fresh().strip())

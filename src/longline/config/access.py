@@ -28,6 +28,10 @@ class Token:
     secret: Secret
     grant: Grant = Grant()
 
+    @property
+    def owner(self) -> str:
+        return f"token:{self.name}"
+
 
 @dataclass(frozen=True)
 class OAuth:
@@ -49,6 +53,14 @@ class Http:
     generated: Path | None = None
     """The file of the token that Longline made, when no credential was configured."""
 
+    def grant_of(self, owner: str) -> Grant:
+        """What a caller may do now. One whose credential has been removed has no host."""
+        if owner.startswith("oauth:"):
+            return self.oauth.grant if self.oauth else Grant(())
+        if owner.startswith("token:"):
+            return next((token.grant for token in self.tokens if token.owner == owner), Grant(()))
+        return Grant()
+
 
 class Bind(NamedTuple):
     address: str = "127.0.0.1"
@@ -64,10 +76,15 @@ class Bind(NamedTuple):
 
 def is_unguessable(path: str) -> bool:
     """Whether a URL path looks like at least 22 random characters, rather than like words."""
-    return any(
-        len(set(part)) >= 10 and (len(re.findall("[0-9]", part)) >= 6 or len(re.findall("[A-Z]", part)) >= 3)
-        for part in re.findall(r"[\w-]{22,}", path)
-    )
+    return any(map(_looks_random, re.findall(r"[\w-]{22,}", path)))
+
+
+def _looks_random(part: str) -> bool:
+    """Random text falls into scraps of one or two characters where a name falls into words and numbers."""
+    mixed = len(re.findall("[0-9]", part)) >= 6 or len(re.findall("[A-Z]", part)) >= 3
+    scraps = sum(len(piece) < 3 for piece in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", part))
+    made_by_multi = re.fullmatch(r"private_[\w-]{22}", part)
+    return len(set(part)) >= 10 and mixed and bool(scraps >= 3 or made_by_multi)
 
 
 def is_safe_url(url: str) -> bool:

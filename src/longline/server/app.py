@@ -12,9 +12,10 @@ from mcp.server import Server
 from mcp.server.context import ServerRequestContext
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.types.methods import serialize_server_result, validate_client_request
 
 from longline.config.model import Config
-from longline.core.errors import ApprovalRequired, InvalidArgument, LonglineError
+from longline.core.errors import ApprovalRequired, LonglineError
 from longline.server import asking
 from longline.server.credentials import IDENTITY
 from longline.service.demand import Caller
@@ -64,12 +65,15 @@ class _Handlers:
         self.toolset = catalog.toolset(service.config.dialect)
         self._tools = {tool.name: tool for tool in self.toolset.tools}
         self.changes = InMemorySubscriptionBus()
+        self._config = service.config
 
     async def _refresh(self, ctx: Context) -> None:
         """Take up a changed configuration, and tell clients if it offers other tools."""
-        if not (old := await self._service.refresh()):
+        await self._service.refresh()
+        old, self._config = self._config, self._service.config
+        if old is self._config:
             return
-        if any(tool.offered(old) != tool.offered(self._service.config) for tool in self._tools.values()):
+        if any(tool.offered(old) != tool.offered(self._config) for tool in self._tools.values()):
             await self.changes.publish(ToolsListChanged())
             if not asking.asks_by_reply(ctx):  # before subscriptions, a server just sends it
                 await ctx.session.send_tool_list_changed()
@@ -81,18 +85,19 @@ class _Handlers:
     async def list_tools(self, ctx: Context, params: object) -> types.ListToolsResult:
         await self._refresh(ctx)
         offered = [tool.definition() for tool in self._tools.values() if tool.offered(self._service.config)]
-        self._service.fleet.load_ahead()
+        self._service.fleet.load_ahead().add_done_callback(lambda _: _rehearse(ctx.protocol_version))
         return types.ListToolsResult(tools=offered)
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Reply:
+        if (tool := self._tools.get(params.name)) is None:
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name[:80]!r}.")
+        arguments = params.arguments or {}
         try:
             await self._refresh(ctx)
-            tool = self._tools.get(params.name)
-            if tool is None:
-                raise InvalidArgument(f"There is no tool {params.name[:80]!r}.")
             call = Call(self._service, _caller(ctx, tool.name), ctx.session.report_progress)
-            with self._service.gate.witnessing(call.caller, params.arguments or {}, reads=tool.hints.read_only):
-                attempt = partial(tool.handler, call, **tool.parse(params.arguments or {}))
+            host = str(arguments.get(self.toolset.host_argument) or "")
+            with self._service.gate.witnessing(call.caller, host, arguments, reads=tool.hints.read_only):
+                attempt = partial(tool.handler, call, **tool.parse(arguments))
                 reply = await self._with_approval(ctx, params, attempt)
             return _text(reply) if isinstance(reply, str) else reply
         except LonglineError as error:
@@ -140,10 +145,17 @@ class _Handlers:
             raise MCPError(types.INVALID_PARAMS, f"The only resource is {SERVERS_URI}.", {"uri": params.uri})
         await self._refresh(ctx)
         caller = _caller(ctx, SERVERS_URI)
-        with self._service.gate.witnessing(caller, {}, reads=True):
+        with self._service.gate.witnessing(caller, "", {}, reads=True):
             text = self.toolset.servers(self._service, caller)
         contents = types.TextResourceContents(uri=SERVERS_URI, mime_type="text/plain", text=text)
         return types.ReadResourceResult(contents=[contents])
+
+
+def _rehearse(version: str) -> None:
+    """The SDK compiles the schemas of a call when it first needs them, which would delay the first reply."""
+    validate_client_request("tools/call", version, {"name": ""})
+    types.CallToolRequestParams(name="")
+    serialize_server_result("tools/call", version, _text("").model_dump(by_alias=True, exclude_none=True))
 
 
 def _caller(ctx: Context, tool: str) -> Caller:

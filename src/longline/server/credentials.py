@@ -51,7 +51,7 @@ class Credentials:
     async def by_bearer(self, config: Config, bearer: str) -> Identity | None:
         matches = [token for token in config.http.tokens if await _is(token, bearer)]
         if len(matches) == 1:
-            return Identity(f"token:{matches[0].name}", matches[0].grant)
+            return Identity(matches[0].owner, matches[0].grant)
         if (oauth := config.http.oauth) is None:
             return None
         if self._issuer is None or self._issuer.settings != oauth:

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from longline.config.access import LOOPBACK_NAMES, OAuth, is_unguessable
 from longline.config.model import Config
 from longline.server.credentials import IDENTITY, Credentials, Identity, MissingScope
-from longline.service.reload import Reloader
+from longline.service.door import Service
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +30,19 @@ def endpoint(config: Config) -> str:
 
 
 class Front:
-    def __init__(self, mcp: ASGIApp, reloader: Reloader, credentials: Credentials, names: frozenset[str]) -> None:
+    def __init__(self, mcp: ASGIApp, service: Service, credentials: Credentials, names: frozenset[str]) -> None:
         self.draining = False
         self.calls = 0
         """Requests that are waiting for an answer, as against streams that only listen."""
         self._mcp = mcp
-        self._reloader = reloader
+        self._service = service
         self._credentials = credentials
         self._names = names | LOOPBACK_NAMES
         self._open: Counter[str] = Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._reloader.refresh()
-        config, headers = self._reloader.config, Headers(scope=scope)
+        await self._service.refresh()
+        config, headers = self._service.config, Headers(scope=scope)
         path = scope["path"]
         outcome = (
             self._check_origin(config, headers)

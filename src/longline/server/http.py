@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp
 
 from longline.config.access import Bind, Http
 from longline.config.model import Config
@@ -16,6 +18,7 @@ from longline.core.errors import ConfigError
 from longline.server.app import build_server
 from longline.server.credentials import Credentials
 from longline.server.front import Front, endpoint
+from longline.server.sessionless import Sessionless
 from longline.server.signals import stop_on_signal
 from longline.service.door import Service, open_service
 from longline.service.reload import Reloader
@@ -37,11 +40,18 @@ async def serve_http(config: Config, reloader: Reloader, bind: Bind, public_name
     credentials, stopping = Credentials(), stop_on_signal()
     await credentials.check(config)
     async with open_service(config, reloader) as service:
-        manager = StreamableHTTPSessionManager(build_server(service), max_request_body_size=MAX_BODY_BYTES)
-        front = Front(manager.handle_request, reloader, credentials, public_names | {bind.address})
+        mcp = build_server(service)
+        usual, stateless = (
+            StreamableHTTPSessionManager(mcp, stateless=flag, max_request_body_size=MAX_BODY_BYTES)
+            for flag in (False, True)
+        )
+        app: ASGIApp = usual.handle_request
+        if config.dialect == "mcp-ssh-multi":
+            app = RequestBodyLimitMiddleware(Sessionless(app, stateless.handle_request), MAX_BODY_BYTES)
+        front = Front(app, service, credentials, public_names | {bind.address})
         server = _Uvicorn(_settings(front, config.http))
         with _listen(bind) as listener:
-            async with manager.run():
+            async with usual.run(), stateless.run():
                 serving = asyncio.create_task(server.serve([listener]))
                 serving.add_done_callback(lambda _: stopping.set())
                 _announce(config, bind._replace(port=listener.getsockname()[1]))

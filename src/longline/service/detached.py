@@ -112,11 +112,15 @@ class Detachments:
     def rows(self, caller: Caller, id_: str) -> list[Detached]:
         """A broken store must not keep an ordinary run from being read or stopped."""
         try:
-            return self._service.store.detached.find(caller.owner, id_)
+            rows = self._service.store.detached.find(caller.owner, id_)
         except StoreFailed:
             if self._first(id_):
                 return []
             raise
+        hidden = self._service.hidden_from(caller) if rows else ()
+        if rows and all(row.host in hidden for row in rows):
+            raise HostNotFound(f"No host of {id_} is open to this caller any more.")
+        return [row for row in rows if row.host not in hidden]
 
     def find(self, caller: Caller, id_: str) -> Run:
         """Any run of this caller's, detached or not."""

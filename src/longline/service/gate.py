@@ -93,7 +93,7 @@ class Gate:
             trace.unconcluded += rows
 
     @contextmanager
-    def witnessing(self, caller: Caller, arguments: Mapping[str, object], *, reads: bool) -> Iterator[None]:
+    def witnessing(self, caller: Caller, host: str, arguments: Mapping[str, object], *, reads: bool) -> Iterator[None]:
         """Around a whole call, so that one which starts no run still gets a row, and its rows get an outcome.
 
         Unless it only `reads`, its arguments may hold a file or a typed password, so only their names are kept.
@@ -111,7 +111,7 @@ class Gate:
                 if not trace.recorded:
                     request = " ".join(f"{name}={value if reads else '...'}" for name, value in arguments.items())
                     verdict = ("allowed", "") if reads or outcome == "done" else ("refused", outcome)
-                    self.note(caller, str(arguments.get("host") or ""), request, *verdict)
+                    self.note(caller, host, request, *verdict)
                 for row in trace.unconcluded:
                     self._store.audit.conclude(row, outcome, None, monotonic() - began)
             except LonglineError as error:  # a broken store must not keep a run from being read

@@ -38,6 +38,10 @@ class Handle(ABC):
         """A busy handle never expires."""
         return self._turn.locked()
 
+    @property
+    def idle_since(self) -> float:
+        return self.used_at
+
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """Operations on one handle run one after another."""

@@ -94,7 +94,7 @@ class Registry:
         await self._tasks.close()
 
     async def _expire(self, handle: Handle) -> None:
-        while (left := handle.used_at + handle.idle_limit_s - monotonic()) > 0 or handle.busy:
+        while (left := handle.idle_since + handle.idle_limit_s - monotonic()) > 0 or handle.busy:
             await asyncio.sleep(left if left > 0 else handle.idle_limit_s)
         self._watchers.pop(handle.id, None)
         await self.close_handle(handle)

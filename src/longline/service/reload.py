@@ -110,6 +110,8 @@ class Reloader:
     def _load(self, sources: Sources) -> Config:
         """The start of a YAML file is often valid, and says less. So a lost end may drop hosts, but no safeguard."""
         new = load_config(sources)
+        if new.http.generated and not self.config.http.generated:  # revoking the last token must not let another in
+            new = replace(new, http=replace(new.http, tokens=(), generated=None))
         if self.config.hosts and not new.hosts and (mended := _mended(self.config, new)):
             raise _cut_short(mended, "leave no host")
         changed = {

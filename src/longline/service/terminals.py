@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 LOGIN_SHELL = 'exec "${SHELL:-sh}" -l'
 MAX_TYPED_CHARS = 16 << 10
 MAX_VARIABLES = 200
+MAX_UNWATCHED_S = 6 * 3600
 HIDDEN = "[not recorded: typed at a password prompt]"
 
 
@@ -56,6 +57,11 @@ class TerminalHandle(Handle):
     @property
     def alive(self) -> bool:
         return self.terminal.alive
+
+    @property
+    def idle_since(self) -> float:
+        """Output counts as use, or an upgrade would be killed halfway. Not for ever, since `top` never falls silent."""
+        return max(self.used_at, min(self.terminal.heard_at, self.used_at + MAX_UNWATCHED_S - self.idle_limit_s))
 
     def describe(self) -> str:
         return self.title if len(self.title) <= 200 else "a long command"

@@ -7,6 +7,7 @@ from longline.core.errors import FileChanged, IdNotFound
 from longline.files.paths import show
 from longline.service.action import Demand, Job
 from longline.service.changes import MAX_KEPT_BYTES, changing, machine
+from longline.service.demand import Caller
 from longline.service.door import Service
 from longline.service.files import FileAction, Written
 from longline.service.selection import select
@@ -22,9 +23,9 @@ class Undo(FileAction[Written]):
     """One for each host."""
 
     @classmethod
-    def of(cls, service: Service, owner: str | None, id_: str, selector: str | None) -> "Undo":
-        """An `owner` of None may undo anybody's change."""
-        if not (changes := _find(service, owner, id_.strip(), selector)):
+    def of(cls, service: Service, caller: Caller | None, id_: str, selector: str | None) -> "Undo":
+        """With no `caller`, it may be anybody's change."""
+        if not (changes := _find(service, caller, id_.strip(), selector)):
             raise _not_kept(id_ + (f" on {selector}" if selector else ""))
         return cls(tuple(sorted(changes, key=lambda change: change.host)), sudo=changes[0].sudo)
 
@@ -67,10 +68,10 @@ class Undo(FileAction[Written]):
         return change, old
 
 
-def history(service: Service, owner: str | None, selector: str | None, count: int) -> str:
+def history(service: Service, caller: Caller | None, selector: str | None, count: int) -> str:
     """A line for each of the latest changes."""
     groups: dict[str, list[Change]] = {}
-    for change in _find(service, owner, None, selector):
+    for change in _find(service, caller, None, selector):
         groups.setdefault(change.id, []).append(change)
     if not groups:
         return "There is no change to undo."
@@ -79,9 +80,13 @@ def history(service: Service, owner: str | None, selector: str | None, count: in
     return service.redactor.text("\n".join([f"{heading}, newest first (times in UTC):", *rows]))
 
 
-def _find(service: Service, owner: str | None, id_: str | None, selector: str | None) -> list[Change]:
-    names = {host.name for host in select(service.config, selector)} if selector else None
-    return [change for change in service.store.changes.find(owner, id_) if names is None or change.host in names]
+def _find(service: Service, caller: Caller | None, id_: str | None, selector: str | None) -> list[Change]:
+    found = service.store.changes.find(caller.owner if caller else None, id_)
+    if selector:
+        names = {host.name for host in select(service.view(caller) if caller else service.config, selector)}
+        return [change for change in found if change.host in names]
+    hidden = service.hidden_from(caller) if caller else ()
+    return [change for change in found if change.host not in hidden]
 
 
 def _row(group: list[Change]) -> str:

@@ -69,12 +69,12 @@ class Content:
 @dataclass(frozen=True)
 class ReadUpTo(FileAction[Content]):
     path: str
-    max_bytes: int
+    max_bytes: int = MAX_READ_BYTES
     or_start: bool = False
     """Whether a larger file gives its start, rather than no text."""
 
     def demand(self) -> Demand:
-        return Demand(f"read {self.path}", reads=(self.path,))
+        return Demand(f"read {self.path}", reads=(self.path,), sudo=self.sudo)
 
     async def act(self, job: Job) -> Content:
         file = await job.files.locate(self.path, partial(job.check_path, write=False))

@@ -47,8 +47,8 @@ async def ssh_edit_file(
 async def ssh_undo(call: Call, change: str | None = None, host: HostArg = None) -> str:
     """Revert a write, edit or upload by its chg- id. Without one, list them."""
     if change is None:
-        return history(call.service, call.caller.owner, host, LISTED)
-    undo = Undo.of(call.service, call.caller.owner, change, host)
+        return history(call.service, call.caller, host, LISTED)
+    undo = Undo.of(call.service, call.caller, change, host)
     return await call.reply(undo.hosts, undo)
 
 

@@ -2,6 +2,7 @@
 
 from time import monotonic, time
 
+from longline.config.access import Grant
 from longline.config.model import Host, Policy
 from longline.core.errors import StoreFailed
 from longline.core.output import REPLY_BYTES
@@ -33,7 +34,7 @@ async def ssh_hosts(call: Call, host: HostArg = None) -> str:
 
 def overview(service: Service, caller: Caller, selector: str | None = None) -> str:
     listing = _listing(service, caller, selector)
-    if problem := service.reloader.problem:
+    if (problem := service.reloader.problem) and caller.grant == Grant():  # it may name any host or token
         said = service.redactor.text(f"{problem.message} {problem.suggestion}")
         return f"{note(f'the last good configuration stays in force; tell the user: {said}')}\n{listing}"
     return listing
@@ -77,7 +78,8 @@ def _detached(service: Service, caller: Caller, listed: set[str]) -> list[str]:
         stored = service.store.detached.of(caller.owner)
     except StoreFailed as error:
         return [note(f"detached runs can't be listed: {error.message}")]
-    for row in stored:
+    hidden = service.hidden_from(caller)
+    for row in (row for row in stored if row.host not in hidden):
         if row.run not in hosts and row.run not in listed:
             firsts.append(row)
         hosts.setdefault(row.run, []).append(row.host)

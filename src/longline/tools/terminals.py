@@ -52,7 +52,7 @@ async def ssh_terminal(
     handle = call.service.registry.handle(call.caller, terminal, TerminalHandle)
     if host not in (None, handle.host):
         raise InvalidArgument(f"{terminal} is on {handle.host}, not on {host!r}.", "Leave host out.")
-    action = await UseTerminal(handle, text, keys, waiting).informed(call.service.config.hosts.get(handle.host))
+    action = await UseTerminal(handle, text, keys, waiting).informed(call.service.host_for(call.caller, handle.host))
     return await call.reply(handle.host, action)
 
 

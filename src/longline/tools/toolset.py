@@ -18,3 +18,4 @@ class Toolset:
     failure: Callable[[LonglineError, types.CallToolRequestParams], str | types.CallToolResult]
     servers: Callable[[Service, Caller], str] | None = None
     """The text of the resource `ssh://servers`, if there is to be one."""
+    host_argument: str = "host"

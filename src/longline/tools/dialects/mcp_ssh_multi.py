@@ -287,4 +287,4 @@ def _reply(fields: dict[str, Any]) -> Reply:
 def toolset() -> Toolset:
     tools = [ssh_list_servers, ssh_disconnect, ssh_execute, ssh_upload, ssh_download, ssh_file_exists, ssh_list_dir]
     tools += [ssh_read_file, ssh_write_file, ssh_tail_log, ssh_process_list]
-    return Toolset(tools, INSTRUCTIONS, _failure, _servers_page)
+    return Toolset(tools, INSTRUCTIONS, _failure, _servers_page, host_argument="server_name")

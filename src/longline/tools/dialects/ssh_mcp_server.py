@@ -240,4 +240,5 @@ def _failure(error: LonglineError, request: types.CallToolRequestParams) -> str:
 
 def toolset() -> Toolset:
     execute_command = tool(title="Run a command", hints=CHANGES, name="execute-command")(_Commands().execute_command)
-    return Toolset([execute_command, upload, download, list_servers], INSTRUCTIONS, _failure)
+    tools = [execute_command, upload, download, list_servers]
+    return Toolset(tools, INSTRUCTIONS, _failure, host_argument="connectionName")
