@@ -19,6 +19,7 @@ from longline.ssh.link import Link
 MAX_WARM = 3
 WARM_FOR_S = 60  # someone else may change the start-up files meanwhile
 SETTLE_S = 0.2  # changes come in bursts, and each would throw the new shell away
+YIELD_S = 0.004  # while sshd starts a shell it passes on no output, so a quick command goes first
 
 
 class Spares:
@@ -70,7 +71,7 @@ class Spares:
         self._wanted = max(1, min(self._wanted + more, MAX_WARM))
         for _ in range(self._wanted - len(self._warm) - self._warming):
             self._warming += 1
-            self._tasks.start(self._warm_up(login, self._generation))
+            self._tasks.start(self._warm_up(login, self._generation, 0 if more else YIELD_S))
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -105,8 +106,10 @@ class Spares:
         if login:
             self._settling = asyncio.get_running_loop().call_later(SETTLE_S, self.keep_warm, login)
 
-    async def _warm_up(self, login: Login, generation: int) -> None:
-        channel = await Channel.open_optional(self._link)
+    async def _warm_up(self, login: Login, generation: int, delay_s: float) -> None:
+        if delay_s:
+            await asyncio.sleep(delay_s)
+        channel = await Channel.open_optional(self._link) if generation == self._generation else None
         if generation != self._generation:
             if channel:
                 channel.close()

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -153,9 +153,11 @@ class _Handlers:
 
 def _rehearse(version: str) -> None:
     """The SDK compiles the schemas of a call when it first needs them, which would delay the first reply."""
-    validate_client_request("tools/call", version, {"name": ""})
     types.CallToolRequestParams(name="")
-    serialize_server_result("tools/call", version, _text("").model_dump(by_alias=True, exclude_none=True))
+    with suppress(ValueError):  # a refusal compiles them just as well
+        validate_client_request("tools/call", version, {})
+    with suppress(ValueError):
+        serialize_server_result("tools/call", version, _text("").model_dump())
 
 
 def _caller(ctx: Context, tool: str) -> Caller:

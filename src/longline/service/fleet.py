@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from longline.config.model import Config, Host
 from longline.core.errors import LonglineError
 from longline.core.tasks import Tasks
+from longline.guard.rules import all_rules
 from longline.service.registry import Registry
 from longline.service.reload import same_connection
 
@@ -60,8 +61,8 @@ class Fleet:
             self._tasks.start(self._disconnect_if_idle(remote))
 
     def load_ahead(self) -> asyncio.Task[object]:
-        """Import the SSH stack while the model is still thinking, off the start-up path."""
-        return self._tasks.start(asyncio.to_thread(importlib.import_module, "longline.service.remote"))
+        """Load what the first call needs while the model is still thinking, off the start-up path."""
+        return self._tasks.start(asyncio.to_thread(_load))
 
     def connect_ahead(self) -> None:
         """Log in to every host in the background. A failure is only logged."""
@@ -92,3 +93,9 @@ class Fleet:
         if not any(each.remote is remote for job in working for each in job.with_partners):
             await remote.disconnect()
             self._retired.discard(remote)
+
+
+def _load() -> None:
+    for module in ("longline.service.remote", "re2"):
+        importlib.import_module(module)
+    all_rules()

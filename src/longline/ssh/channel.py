@@ -10,6 +10,7 @@ import asyncssh
 from asyncssh.packet import SSHPacket
 
 from longline.ssh.link import Link, Slot
+from longline.ssh.sftp_bulk import drop_padding
 
 Receiver = Callable[[bytes, bool], None]
 """Takes output, and whether it is from stderr."""
@@ -75,6 +76,7 @@ class Channel(asyncssh.SSHClientSession[bytes]):
 
     @classmethod
     async def _open_on(cls, conn: asyncssh.SSHClientConnection) -> Self:
+        drop_padding(conn)
         channel = cls(conn)
         await channel._chan.open_early(channel)
         return channel

@@ -1,4 +1,4 @@
-"""Two savings in how asyncssh sends a file. They wrap protected methods, and change no packet that carries anything."""
+"""Two savings in how asyncssh sends. They wrap protected methods, and change no packet that carries anything."""
 
 from typing import Any
 
@@ -8,14 +8,15 @@ from asyncssh.constants import MSG_IGNORE
 
 def speed_up(channel: asyncssh.SSHClientChannel[bytes]) -> None:
     connection: Any = channel.get_connection()
-    if not connection.get_extra_info("unpadded"):
-        connection.set_extra_info(unpadded=True)
-        _drop_padding(connection)
+    drop_padding(connection)
     _gather_packets(channel, connection)
 
 
-def _drop_padding(connection: Any) -> None:
+def drop_padding(connection: Any) -> None:
     """asyncssh puts an empty packet before each real one. That defends CBC, and does nothing for an AEAD cipher."""
+    if connection.get_extra_info("unpadded"):
+        return
+    connection.set_extra_info(unpadded=True)
     send = connection._send_packet
 
     def send_packet(kind: int, *rest: Any) -> None:
