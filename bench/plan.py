@@ -26,9 +26,11 @@ class Section:
 def _commands(works, target, session_target):
     for work in works:
         name = f"Command, {work.__name__}"
-        yield Row(f"{name}, back to back", "run", partial(warm, work), MULTI, target, warm_up=4)
+        yield Row(f"{name}, back to back", "run", partial(warm, work), MULTI, target, turn_s=0.9, warm_up=4)
         yield Row(f"{name}, with a pause", "run", partial(warm, work, pause_s=0.25), MULTI, target)
-    yield Row("Command in a session", "session", partial(warm, reading, in_session=True), MULTI, session_target)
+    yield Row(
+        "Command in a session", "session", partial(warm, reading, in_session=True), MULTI, session_target, turn_s=0.9
+    )
 
 
 def _cold():
@@ -40,10 +42,10 @@ def _small_files(read_target=None, write_target=None):
     yield Row("Write 1 KB", "write", files.write, MULTI, write_target)
 
 
-def _large_files(*targets):
+def _large_files(*targets, **limits):
     for direction, target in zip(DIRECTIONS, targets, strict=True):
         name, sampler = f"{direction.capitalize()} 200 MB", partial(files.large, direction, 200)
-        row = partial(Row, needs=direction, baseline=MULTI, target=target, turn_s=0, limit_s=15)
+        row = partial(Row, needs=direction, baseline=MULTI, target=target, turn_s=0, **limits)
         yield row(name, sampler=sampler)
         yield row(f"{name}, replacing", sampler=partial(sampler, replacing=True), only=(OURS, MULTI))
 
@@ -53,7 +55,7 @@ def _many_files():
         for unchanged in (False, True):
             name = f"{direction.capitalize()} 2,000 files of 1 KB{', unchanged' * unchanged}"
             sampler = partial(files.many, direction, 2000, unchanged=unchanged)
-            yield Row(name, f"{direction}_tree", sampler, RSYNC, 1, turn_s=0, limit_s=5)
+            yield Row(name, f"{direction}_tree", sampler, RSYNC, 1, turn_s=0, limit_s=4)
 
 
 def _fleet():
@@ -72,11 +74,10 @@ def _thousand():
 def _process():
     yield Row("Start to `tools/list`", "connection", commands.start, EMPTY, 1, turn_s=2)
     yield Row("Start to the first command's reply", "run", partial(commands.cold, pause_s=0), only=SERVERS, turn_s=0)
-    row = partial(Row, needs="run", unit="MB", turn_s=0, rounds=1, limit_s=60)
-    yield row("Growth with 50 MB of output, in MB", sampler=partial(commands.memory_growth, 50), only=SERVERS)
-    yield row(
-        "Growth with 1 GB of output, in MB", sampler=partial(commands.memory_growth, 1000), only=(OURS,), target=30
-    )
+    row = partial(Row, needs="run", unit="MB", turn_s=0, rounds=1)
+    fifty, thousand = partial(commands.memory_growth, 50), partial(commands.memory_growth, 1000)
+    yield row("Growth with 50 MB of output, in MB", sampler=fifty, only=SERVERS, limit_s=20)
+    yield row("Growth with 1 GB of output, in MB", sampler=thousand, only=(OURS,), target=30, limit_s=90)
 
 
 def _ways_in():
@@ -113,10 +114,16 @@ def _ways_in():
 BOTH = (reading, writing)
 SECTIONS = [
     Section("One process, on loopback", [*_process()]),
-    Section("Loopback", [*_commands(BOTH, 0.65, 0.5), *_cold(), *_small_files(), *_large_files(0.5, 0.5)]),
+    Section("Loopback", [*_commands(BOTH, 0.65, 0.5), *_small_files(), *_large_files(0.5, 0.5, limit_s=6)]),
     Section(
         "40 ms",
-        [*_commands(BOTH, 0.55, 0.55), *_cold(), *_small_files(0.33, 0.5), *_large_files(0.33, 0.2), *_many_files()],
+        [
+            *_commands(BOTH, 0.55, 0.55),
+            *_cold(),
+            *_small_files(0.33, 0.5),
+            *_large_files(0.33, 0.2, rounds=2),
+            *_many_files(),
+        ],
         round_trip_ms=40,
     ),
     Section("150 ms", [*_commands([reading], 0.55, 0.55), *_small_files(0.33, 0.5)], round_trip_ms=150),
