@@ -171,7 +171,11 @@ async def test_nothing_is_left(sshd, greeter):
 
         # While still connected, since a disconnect would sweep up what had leaked.
         await settles(lambda: programs(sshd), {})
-        assert not re.search(r"\b(ses|term|tun)-|running", await agent.call("ssh_hosts"))
+
+        async def nothing_is_open():
+            return not re.search(r"\b(ses|term|tun)-|running", await agent.call("ssh_hosts"))
+
+        await until(nothing_is_open)
         assert "2 exit 0" in await agent.call("ssh_exec", host="*", command="touch changed")
         await settles(lambda: [count for count in open_channels() if count > KEPT_CHANNELS], [])
         await settles(lambda: slots_taken() - sum(open_channels()), 0)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.rig import connect, need, until
+from tests.rig import Recorder, connect, need, until
 
 
 async def warm(agent):
@@ -150,7 +150,14 @@ async def test_a_forced_command_gets_the_command_as_it_is(make_sshd):
         assert (await agent.run("deploy 'v 1'")).stdout == "got: deploy 'v 1'"
 
 
-async def test_the_guard_does_not_vouch_for_a_host_that_answers_as_no_shell(recorder):
+class Switch(Recorder):
+    async def handle(self, session):
+        session.stdout.write(b"% Invalid input detected\r\n")
+        await super().handle(session)
+
+
+async def test_the_guard_does_not_vouch_for_a_host_that_answers_as_no_shell(make_embedded):
+    recorder = make_embedded(Switch)
     async with connect({"switch": recorder.entry(mode="readonly"), "open": recorder.entry()}) as agent:
         for tool, host, command in [("ssh_exec", "switch", "renumber stack"), ("ssh_inspect", "open", "test cable")]:
             assert (await agent.error(tool, host=host, command=command))["code"] == "COMMAND_REFUSED"

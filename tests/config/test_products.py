@@ -217,7 +217,7 @@ async def test_variables_of_akms(sshd):
         SSH_MCP_LOG_LEVEL="warn",
     ) as agent:
         assert "Storefront" in await agent.call("ssh_hosts", host="shop")
-        assert (await agent.run("pwd")).stdout == str(sshd.home / "app")
+        assert (await agent.run("pwd")).stdout.endswith("/home/app")  # SSH_MAX_OUTPUT may cut its middle
         for command in ("id", "echo NOPE", "echo abab", "sudo echo"):
             assert await refused(agent, command)
         assert "echo NOPE" in agent.log()

@@ -103,8 +103,7 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
         return sftp
 
     async def handshake(self) -> None:
-        if self._channel and self.is_open:
-            self._channel.write(wire.INIT)
+        self._write(wire.INIT)
         await asyncio.wait([self._version], timeout=STALL_S)
         if not self._version.done():
             self._fail(self._not_started(f"it gave no answer in {duration(STALL_S)}"))
@@ -255,13 +254,17 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
                 self._flush()
         else:
             self._flush()
-            self._channel.write(packet)
+            self._write(packet)
         return reply
 
     def _flush(self) -> None:
-        if self._gathered and self._channel and not self._channel.is_closing():
-            self._channel.write(bytes(self._gathered))
+        self._write(bytes(self._gathered))
         self._gathered.clear()
+
+    def _write(self, data: bytes) -> None:
+        """The host may have closed the channel a moment before we are told, which then fails all that waits."""
+        if data and self._channel and not self._channel.is_closing():
+            self._channel.write(data)
 
     def _watch(self) -> None:
         self._watchdog = None
