@@ -20,8 +20,8 @@ from longline.service.door import Options, Service, open_service
 from longline.service.files import Written
 from longline.service.runs import Part
 from longline.service.selection import select
-from longline.service.syncing import Synced
-from longline.service.transfers import Copied, Copy, Download, Upload
+from longline.service.transferred import Copied, Synced
+from longline.service.transfers import Copy, Download, Upload
 from longline.service.unpaged import Content, ReadUpTo
 from longline.service.writing import WriteFile
 

@@ -96,6 +96,6 @@ class Fleet:
 
 
 def _load() -> None:
-    for module in ("longline.service.remote", "re2"):
+    for module in ("longline.service.remote", "re2", "longline.files.remote", "longline.service.writing"):
         importlib.import_module(module)
     all_rules()

@@ -15,7 +15,7 @@ from longline.core.errors import (
     LonglineError,
     OutcomeUnknown,
 )
-from longline.core.text import duration, size
+from longline.core.text import size
 from longline.files import sync_plan
 from longline.files.backend import kind_of
 from longline.files.paths import show
@@ -26,28 +26,12 @@ from longline.files.tree import Node, Step, parent
 from longline.guard.redact import Redactor
 from longline.service.action import Job
 from longline.service.transfer_ends import End, LocalEnd
+from longline.service.transferred import Synced
 
 MASK_SOUGHT_BYTES = 1 << 20
 _REPLY_CHARS = 900
 _PLAN_CHARS = 2000
 _PREVIEW_CHARS = 10_000
-
-
-@dataclass(frozen=True)
-class Synced:
-    verb: str
-    source: str
-    target: str
-    counts: str
-    details: tuple[str, ...]
-    seconds: float
-    dry_run: bool
-
-    @property
-    def text(self) -> str:
-        where = f"{self.source} to {self.target}: {self.counts}"
-        heading = f"Dry run, nothing changed. {where}" if self.dry_run else f"{self.verb} {where}"
-        return "\n".join([heading + ("" if self.dry_run else f" ({duration(self.seconds)})"), *self.details])
 
 
 @dataclass(frozen=True)

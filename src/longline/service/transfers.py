@@ -9,7 +9,7 @@ from time import monotonic
 from typing import ClassVar
 
 from longline.core.errors import InvalidArgument
-from longline.core.text import duration, size
+from longline.core.text import size
 from longline.files import failures, local, paths
 from longline.files.backend import KERNEL, Source, kind_of
 from longline.files.sync_plan import looks_same
@@ -18,38 +18,9 @@ from longline.files.tree import WHOLE_BYTES, Step
 from longline.files.tree_local import download
 from longline.service.action import Action, Demand, Job
 from longline.service.changes import changing
-from longline.service.files import Written
-from longline.service.syncing import MASK_SOUGHT_BYTES, Mirror, Synced, changed_since_approval, refuse_mask
+from longline.service.syncing import MASK_SOUGHT_BYTES, Mirror, changed_since_approval, refuse_mask
 from longline.service.transfer_ends import End, HostEnd, LocalEnd
-
-
-@dataclass(frozen=True)
-class Copied:
-    """One file."""
-
-    verb: str
-    source: str
-    target: str
-    size: int
-    how: str
-    """created, replaced or unchanged"""
-    seconds: float
-    dry_run: bool = False
-    grew: bool = False
-    written: Written | None = None
-
-    @property
-    def text(self) -> str:
-        if self.how == "unchanged":
-            return f"Nothing to copy: {self.target} is unchanged from {self.source} ({size(self.size)})"
-        if self.dry_run:
-            verb = "replace" if self.how == "replaced" else "create"
-            return f"Dry run, nothing changed. {self.source} ({size(self.size)}) would {verb} {self.target}"
-        facts = f"{size(self.size)} in {duration(self.seconds)}" + ", replacing the file there" * (
-            self.how == "replaced"
-        )
-        return f"{self.verb} {self.source} to {self.target} ({facts})"
-
+from longline.service.transferred import Copied, Synced
 
 Transferred = Copied | Synced
 

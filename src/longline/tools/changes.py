@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-from longline.service.undo import Undo, history
-from longline.service.writing import EditFile, WriteFile
 from longline.tools.call import Call
 from longline.tools.tool import CHANGES, Arg, HostArg, can_change, tool
 
@@ -25,6 +23,8 @@ async def ssh_write_file(
     validate: Validate = None,
 ) -> str:
     """Create or replace a remote file atomically, keeping its mode, owner and links. Makes missing directories."""
+    from longline.service.writing import WriteFile
+
     return await call.reply(host, WriteFile(path, content, append, mode, sudo=sudo, validate=validate))
 
 
@@ -40,12 +40,16 @@ async def ssh_edit_file(
     validate: Validate = None,
 ) -> str:
     """Replace exact text in a remote file, atomically. old must be unique unless all. Returns the diff."""
+    from longline.service.writing import EditFile
+
     return await call.reply(host, EditFile(path, old, new, all, sudo=sudo, validate=validate))
 
 
 @tool(title="Undo a file change", hints=CHANGES, offered=can_change)
 async def ssh_undo(call: Call, change: str | None = None, host: HostArg = None) -> str:
     """Revert a write, edit or upload by its chg- id. Without one, list them."""
+    from longline.service.undo import Undo, history
+
     if change is None:
         return history(call.service, call.caller, host, LISTED)
     undo = Undo.of(call.service, call.caller, change, host)

@@ -3,8 +3,7 @@
 from typing import Annotated
 
 from longline.service.door import Options
-from longline.service.syncing import Synced
-from longline.service.transfers import Copied, Copy, Download, Upload
+from longline.service.transferred import Copied, Synced
 from longline.tools.call import Call
 from longline.tools.files import remarks_on
 from longline.tools.render import lines, note, render
@@ -22,6 +21,8 @@ async def ssh_upload(
     dry_run: bool = False,
 ) -> str:
     """Copy a file, or a directory as remote_path itself, to a host. Skips what is unchanged."""
+    from longline.service.transfers import Upload
+
     return await call.reply(host, Upload(local_path, remote_path, exclude=exclude, delete=delete, dry_run=dry_run))
 
 
@@ -36,6 +37,8 @@ async def ssh_download(
     dry_run: bool = False,
 ) -> str:
     """As ssh_upload, from a host to this machine."""
+    from longline.service.transfers import Download
+
     action = Download(remote_path, local_path, exclude=exclude, delete=delete, dry_run=dry_run)
     return await call.reply(host, action, Options(one_host=True))
 
@@ -43,6 +46,8 @@ async def ssh_download(
 @tool(title="Copy", hints=REPLACES, offered=can_change)
 async def ssh_copy(call: Call, path: str, to_host: str, to_path: str, host: HostArg = None) -> str:
     """Stream a file or directory from host to to_host."""
+    from longline.service.transfers import Copy
+
     return await call.reply(to_host, Copy(host, path, to_host, to_path), Options(one_host=True))
 
 

@@ -16,7 +16,8 @@ from longline.core.text import printable
 from longline.service.commands import Execute
 from longline.service.files import FileInfo
 from longline.service.sessions import SessionHandle
-from longline.service.transfers import Copied, Download, Upload
+from longline.service.transferred import Copied
+from longline.service.transfers import Download, Upload
 from longline.service.unpaged import ListWhole, ReadUpTo
 from longline.service.writing import WriteFile
 from longline.tools.call import Call

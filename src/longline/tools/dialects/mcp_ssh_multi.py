@@ -13,7 +13,8 @@ from longline.service.commands import Execute
 from longline.service.demand import Caller
 from longline.service.door import Service
 from longline.service.files import FileInfo
-from longline.service.transfers import Copied, Download, Upload
+from longline.service.transferred import Copied
+from longline.service.transfers import Download, Upload
 from longline.service.unpaged import MAX_ENTRIES, Describe, ExecuteOnFile, ListWhole, ReadUpTo
 from longline.service.writing import WriteFile
 from longline.tools.call import Call
