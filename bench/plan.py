@@ -67,7 +67,7 @@ def _fleet():
 
 def _thousand():
     row = partial(Row, needs="run_everywhere", only=(OURS,), turn_s=0, limit_s=60, rounds=1)
-    yield row("Command, reading, back to back", sampler=commands.everywhere)
+    yield row("Command, reading, back to back", sampler=commands.everywhere, turn_s=24)
     yield row("Peak memory, in MB", sampler=commands.peak_memory, target=400, unit="MB")
 
 

@@ -35,7 +35,7 @@ def parts(run):
     """By the name of their place on the page."""
     beside = [row for row in run["rows"] if OURS in row["cells"]]
     alone = [row for row in run["rows"] if OURS not in row["cells"]]
-    machine = f"{run['machine']}. The run took {run['seconds'] / 60:.0f} minutes"
+    machine = f"{run['machine']}. The run took {run['seconds'] / 60:.1f} minutes"
     return {
         "peers": _beside_peers(beside) if beside else "",
         "alone": _alone(alone) if alone else "",
@@ -62,6 +62,8 @@ def _verdict(row):
     ratio = f"{value:.2f}" if baseline else ""
     if target is None:
         return ratio, ""
+    if value > target and ratio == f"{target:.2f}":
+        ratio = f"{value:.3f}"
     goal = f"{target:.2f} of {baseline}" if baseline else f"{target:g}"
     if baseline == EMPTY:
         goal += f" ({_cell(row, EMPTY).split()[0]})"
