@@ -186,3 +186,23 @@ async def test_a_child_that_holds_the_output_can_be_stopped(sshd):
         assert not alive(int(reply.stdout))
         error = await agent.error("ssh_exec", command="echo $$; while echo; do sleep .05; done & exit 3", timeout=1)
         assert all(words in error["message"] for words in ("exit 3", "It was stopped"))
+
+
+async def test_dropbear_closing_unstarted_channels_never_runs_a_command_twice(dropbear, make_relay):
+    """It closes them whenever another command exits, and still runs a request that was on its way."""
+
+    async def work(worker):
+        for number in range(worker * 15, worker * 15 + 15):
+            failed, text = await agent._call("ssh_exec", {"command": f"echo {number} >> ledger"})
+            if not failed:
+                ran.add(number)
+            elif "OUTCOME_UNKNOWN" in text:
+                unknown.add(number)
+
+    ran, unknown = set(), set()
+    async with connect({"web": make_relay(dropbear, delay=0.002).entry()}) as agent:
+        await asyncio.gather(*map(work, range(8)))
+    ledger = [*map(int, (dropbear.home / "ledger").read_text().split())]
+    assert len(ledger) == len(set(ledger))
+    assert set(ledger) - unknown == ran
+    assert len(ran) == 120 or "Failed assertion" in dropbear.log()  # the same race can crash Dropbear

@@ -19,7 +19,7 @@ from longline.core.results import Exit
 from longline.core.tasks import Tasks
 from longline.core.text import decode
 from longline.shell.logins import PROBE, Login, read_probe
-from longline.ssh.channel import Channel, Pty
+from longline.ssh.channel import MAX_DROPPED, Channel, Pty
 from longline.ssh.link import Link
 
 MAX_LINGERING = 16
@@ -59,13 +59,14 @@ class Runner(Transport):
         try:
             login = await self.login()
             async with self._sudo.attempt() if needs_sudo(command, self._host) else nullcontext():
-                for last_try in (False, True):
+                for attempt in range(1, MAX_DROPPED + 1):
                     process = await self._take(command, login, urgent)
                     process.receive = sink.feed
                     await self._send(process, command, login)
                     if not process.never_started:
                         break
-                    if last_try:
+                    dropped = process.channel.dropped and not process.channel.slot.lost
+                    if attempt >= (MAX_DROPPED if dropped else 2):
                         raise self._could_not_start(process)
                     process.channel.close()
                     self._spares.retire()
@@ -123,7 +124,7 @@ class Runner(Transport):
             if process.channel.openssh:
                 self._spares.keep_blank()
             await process.until(lambda: b"%OS%" in buffer.stdout, self._host.connect_timeout_s)
-            if process.channel.slot.lost:
+            if process.channel.slot.lost or process.channel.dropped:
                 raise ConnectionFailed(f"The connection to {self._host.name} was lost. Nothing was started.")
             if process.channel.code == 0 and not buffer.stdout and not buffer.stderr:
                 return Login.RESTRICTED  # a forced command that takes any line in silence; a device would complain
@@ -153,11 +154,16 @@ class Runner(Transport):
             limit = 120_000 if channel.openssh and not login.powershell else 8_000
             if not channel.usable:
                 return
-            if len(request.encode()) <= limit:
+            fits, held = len(request.encode()) <= limit, channel.dropbear and login.unix and not command.pty
+            if fits and held:
+                process.sent = await channel.start_held(request)
+                if not process.sent:
+                    return
+            elif fits:
                 process.sent = True
                 await channel.start(request, Pty() if command.pty else None)
             elif process.outer and not command.pty and not (login.powershell and command.stdin):
-                await channel.start(speech.waiting(process.outer.markers))
+                await (channel.start_held if held else channel.start)(speech.waiting(process.outer.markers))
             else:
                 raise InvalidArgument(
                     f"The command is too long for this way of running it on {self._host.name} (about {limit} bytes).",
@@ -212,6 +218,8 @@ class Runner(Transport):
         name = self._host.name
         if process.channel.slot.lost:
             return ConnectionFailed(f"The connection to {name} was lost. The command was not started.")
+        if process.channel.dropped:
+            return ConnectionFailed(f"{name} kept closing new channels. The command was not started.")
         self.known_login = None
         return Unsupported(
             f"{name} did not start the command: {process.channel.refusal or 'its shell ended first'}.",

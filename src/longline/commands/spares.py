@@ -119,7 +119,8 @@ class Spares:
             process = Process(channel)
             self._warm.append((process, asyncio.get_running_loop().call_later(WARM_FOR_S, self._discard, process)))
             process.outer = new_announcement()
-            await channel.start(language(login, channel).waiting(process.outer.markers))
+            start = channel.start_held if channel.dropbear else channel.start
+            await start(language(login, channel).waiting(process.outer.markers))
 
     def _discard(self, process: Process) -> None:
         entry = next(entry for entry in self._warm if entry[0] is process)

@@ -12,6 +12,9 @@ from asyncssh.packet import SSHPacket
 from longline.ssh.link import Link, Slot
 from longline.ssh.sftp_bulk import drop_padding
 
+MAX_DROPPED = 50
+"""How often to open another channel when the host closes one before it has started; see `Channel.start_held`."""
+
 Receiver = Callable[[bytes, bool], None]
 """Takes output, and whether it is from stderr."""
 
@@ -32,6 +35,19 @@ class _EarlyChannel(asyncssh.SSHClientChannel[bytes]):
     It is the one use of asyncssh's protected methods for commands, and the reason for the narrow version range.
     """
 
+    answered = False
+
+    @property
+    def dropped(self) -> bool:
+        return self._send_chan is None and not self.answered
+
+    async def _make_request(self, request: bytes, *args: bytes) -> bool | None:
+        """asyncssh gives False for a refusal, and also for a channel that closed with no answer."""
+        self.answered = False
+        granted = await super()._make_request(request, *args)
+        self.answered = bool(granted) or self._send_chan is not None
+        return granted
+
     async def open_early(self, session: asyncssh.SSHClientSession[bytes]) -> None:
         self._confirmation = await super()._open(b"session")
         self._session = session
@@ -51,6 +67,7 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         """Called on exit, end of output and close."""
         self.server_version: str = conn.get_extra_info("server_version", "")
         self.openssh = "OpenSSH" in self.server_version
+        self.dropbear = "dropbear" in self.server_version
         self._agent: bool = conn.get_extra_info("forward_agent", False)
         self.code: int | None = None
         self.signal: str | None = None
@@ -90,6 +107,11 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         return self.slot.usable and not self._chan.is_closing()
 
     @property
+    def dropped(self) -> bool:
+        """Closed with no answer to a request. That is no refusal: Dropbear runs a command that crosses its close."""
+        return self._chan.dropped
+
+    @property
     def exited(self) -> bool:
         return self.code is not None or self.signal is not None
 
@@ -105,6 +127,18 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         else:
             await asyncio.sleep(0)  # the request is on the wire after the task's first step; its answer isn't needed
 
+    async def start_held(self, command: str) -> bool:
+        """For a Unix shell on Dropbear, which closes its unstarted channels whenever any command exits.
+
+        A request that crosses the close runs unseen. So the command waits for a line, which is sent
+        once the request is granted. Says whether it was.
+        """
+        self._starting = asyncio.create_task(self._request(f"sh -c 'read _' || exit; {command}", None))
+        await asyncio.wait([self._starting])
+        if granted := self.usable and not self.refusal:
+            self.write(b"\n")
+        return granted
+
     async def _request(self, command: str | None, pty: Pty | None) -> None:
         term, size = (pty.term, (pty.columns, pty.rows)) if pty else (None, None)
         try:
@@ -112,7 +146,7 @@ class Channel(asyncssh.SSHClientSession[bytes]):
                 lambda: self, command, None, {}, bool(pty), term, size, {}, False, None, None, False, self._agent
             )
         except (asyncssh.Error, OSError) as error:
-            if isinstance(error, asyncssh.ChannelOpenError) and not self.slot.lost:
+            if isinstance(error, asyncssh.ChannelOpenError) and not (self.slot.lost or self.dropped):
                 self.refusal = error.reason
             self.on_change()
 

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import asyncssh
 
+from longline.core.errors import Unsupported
+from longline.ssh.channel import MAX_DROPPED
 from longline.ssh.link import Link
 from longline.ssh.sftp import Pulse, Sftp
 
@@ -54,4 +56,8 @@ class SftpChannels:
             self._kept.close()
 
     async def _start(self, connection: asyncssh.SSHClientConnection) -> Sftp:
+        if "dropbear" in connection.get_extra_info("server_version", ""):
+            for _ in range(MAX_DROPPED):
+                with suppress(Unsupported):  # a channel that it drops looks like a refusal
+                    return await Sftp.start(connection, self._link.host.name, self._pulse)
         return await Sftp.start(connection, self._link.host.name, self._pulse)
