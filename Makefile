@@ -3,12 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo test foreign lint bench docs picture
+.PHONY: help demo test soak fuzz foreign lint bench docs picture
 
 help:
 	@echo "make demo    a short tour against an embedded SSH host"
 	@echo "make test    the tests; ARGS='-k upload' goes to pytest"
 	@echo "make foreign install other people's MCP clients, which make test then tries; needs Node 24"
+	@echo "make soak    CALLS=10000 mixed calls under faults; needs Linux and root"
+	@echo "make fuzz    generated input for each parser, FUZZ_SECONDS=10 each"
 	@echo "make lint    format, lint, types and layers"
 	@echo "make docs    rewrite docs/tools.md from the code; make picture redraws docs/demo.svg"
 	@echo "make bench   speed beside other servers; ARGS='--help' for options"
@@ -18,6 +20,12 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+soak: $(VENV)/.installed-test
+	unshare --mount $(BIN)/pytest -qs --tb=short --timeout 1800 tests/soak/soak.py
+
+fuzz: $(VENV)/.installed-test
+	ulimit -v 2000000; $(BIN)/pytest -qs --tb=short --timeout 1800 tests/soak/fuzz.py
 
 foreign:
 	npm install --prefix tests/foreign --no-package-lock --ignore-scripts --no-audit --no-fund

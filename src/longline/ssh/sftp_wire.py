@@ -164,4 +164,4 @@ def _owner_and_links(long_name: bytes) -> tuple[str, int]:
     if len(fields) < 5 or len(fields[0]) not in (10, 11):
         return "", 1
     owner = sys.intern(b":".join(fields[2:4]).decode("utf-8", "backslashreplace"))
-    return owner, int(fields[1]) if fields[1].isdigit() else 1
+    return owner, int(fields[1]) if fields[1].isdigit() and len(fields[1]) <= 20 else 1

@@ -1,0 +1,149 @@
+"""The mix of calls. Each job makes a few, and tells the witness what the replies claimed."""
+
+import asyncio
+import json
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+from time import monotonic
+
+from tests.rig import Reply
+
+HOSTS = ("openssh", "dropbear")
+DEADLINE_S = 4
+REPLY_AFTER_S = 45
+"""What bounds the calls that only wait for a run."""
+
+
+class Failed(Exception):
+    """A call gave an error, which ends its job."""
+
+
+def _id(kind, text):
+    return re.search(rf"\b{kind}-\w+", text)[0]
+
+
+class Workload:
+    def __init__(self, witness, homes, sources, remote, local):
+        self.witness, self.sources, self.remote, self.local = witness, sources, remote, local
+        self.homes = homes
+        self.agent = None
+        self.sessions = set()
+        self.outcomes = Counter()
+        self.tokens = (f"t{number}" for number in count())
+        self.blobs = sorted(sources.glob("blob*"))
+        self.contents = {blob: blob.read_bytes() for blob in self.blobs}
+        self.jobs = [self.command] * 8 + [self.session, self.files, self.timeout, self.fan_out] * 2
+        self.jobs += [self.detached, self.upload, self.download, self.copy, self.secret, self.cancelled]
+
+    async def work(self, chance, calls):
+        while self.outcomes.total() < calls:
+            try:
+                await chance.choice(self.jobs)(chance, chance.choice(HOSTS))
+            except Failed:
+                await asyncio.sleep(0.1)  # or quick refusals would make up most of the run
+
+    async def call(self, tool, token=None, **arguments):
+        began = monotonic()
+        try:
+            async with asyncio.timeout(2 * REPLY_AFTER_S):
+                failed, text = await self.agent._call(tool, arguments)
+        except asyncio.CancelledError:
+            self.outcomes["abandoned"] += 1
+            raise
+        deadline = REPLY_AFTER_S if tool in ("ssh_output", "ssh_close") else arguments.get("timeout", DEADLINE_S)
+        self.witness.took(monotonic() - began, deadline, (tool, text), in_session="session" in arguments)
+        self.witness.text(text, tool)
+        self.outcomes[json.loads(text)["code"] if failed else "ok"] += 1
+        if not failed:
+            return text
+        if token:
+            self.witness.failed(token, json.loads(text))
+        raise Failed
+
+    def noted(self, token):
+        return f"echo {token} >> {self.witness.ledger}"
+
+    async def command(self, chance, host=None, **where):
+        token, code, lines = next(self.tokens), chance.randrange(4), chance.choice([0, 1, 900])
+        command = f"{self.noted(token)}; echo {token}; seq {lines}; (exit {code})"
+        text = await self.call("ssh_exec", token, command=command, **(where or {"host": host}))
+        self.witness.exited(token, text, code, "\n".join([token, *map(str, range(1, lines + 1))]))
+
+    async def timeout(self, chance, host=None, **where):
+        token, limit = next(self.tokens), chance.choice([0.002, 0.01, 0.05, 0.2])
+        command = f"sleep 5 & echo {token} $! >> {self.witness.ledger}; wait"
+        text = await self.call("ssh_exec", token, command=command, timeout=limit, **(where or {"host": host}))
+        self.witness.expect("output", False, text)
+
+    async def cancelled(self, chance, host):
+        job = chance.choice([self.command, self.timeout, self.files, self.upload, self.download])
+        with suppress(TimeoutError):
+            await asyncio.wait_for(job(chance, host), chance.choice([0.002, 0.01, 0.04]))
+
+    async def session(self, chance, host):
+        session = _id("ses", await self.call("ssh_session", host=host))
+        self.sessions.add(session)
+        with suppress(Failed):
+            for _ in range(6):
+                await chance.choice([self.command] * 9 + [self.timeout])(chance, session=session)
+        await self.call("ssh_close", id=session)
+        self.sessions.remove(session)
+
+    async def fan_out(self, chance, host):
+        token = next(self.tokens)
+        text = await self.call("ssh_exec", host="*", command=self.noted(f"{token}@$PWD"))
+        if "2 exit 0" in text:
+            for home in self.homes:
+                self.witness.ran(f"{token}@{home}", text)
+
+    async def detached(self, chance, host):
+        token = next(self.tokens)
+        command = f"{self.noted(token)}; echo {token}; exit 3"
+        run = _id("run", await self.call("ssh_exec", token, host=host, command=command, background=True))
+        text = await self.call("ssh_output", run=run, wait=2, offset=0)
+        if Reply.parse(text).status != "running":
+            self.witness.exited(token, text, 3, token)
+        await self.call("ssh_close", id=run)
+
+    async def secret(self, chance, host):
+        await self.call("ssh_exec", host=host, command=f"cat {self.sources}/note; cat {self.sources}/note >&2")
+        await self.call("ssh_read_file", host=host, path=self.sources / "note")
+
+    async def change(self, target, content, tool, /, **arguments):
+        self.witness.may_hold(target, content)
+        try:
+            text = await self.call(tool, **arguments)
+        finally:
+            self.witness.whole(target)
+        self.witness.wrote(target, content)
+        return text
+
+    async def files(self, chance, host):
+        path = self.remote / next(self.tokens)
+        old = f"first {path.name}\n" + "filler\n" * chance.choice([1, 1500]) + "last"
+        new, place = old.replace("first", "second"), {"host": host, "path": path}
+        await self.change(path, old.encode(), "ssh_write_file", content=old, **place)
+        self.witness.expect("output", await self.call("ssh_read_file", **place) == old, path)
+        text = await self.change(path, new.encode(), "ssh_edit_file", old="first", new="second", **place)
+        if "chg-" in text:
+            await self.change(path, old.encode(), "ssh_undo", change=_id("chg", text))
+        self.witness.remove(path)
+
+    async def transfer(self, chance, folder, tool, source, target, **hosts):
+        """Twice, so that the second replaces a file."""
+        path = folder / next(self.tokens)
+        for blob in chance.sample(self.blobs, 2):
+            await self.change(path, self.contents[blob], tool, **{source: blob, target: path}, **hosts)
+        self.witness.remove(path)
+
+    async def upload(self, chance, host):
+        await self.transfer(chance, self.remote, "ssh_upload", "local_path", "remote_path", host=host)
+
+    async def download(self, chance, host):
+        await self.transfer(chance, self.local, "ssh_download", "remote_path", "local_path", host=host)
+
+    async def copy(self, chance, host):
+        other = HOSTS[host == HOSTS[0]]
+        await self.transfer(chance, self.remote, "ssh_copy", "path", "to_path", host=host, to_host=other)
