@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -169,3 +170,12 @@ async def test_what_cannot_be_recorded_is_not_sent(recorder):
     async with connect({"web": recorder.entry()}) as agent:
         assert (await agent.error("ssh_exec", command="touch f"))["code"] == "STORE_FAILED"
     assert recorder.logins() == 0
+
+
+async def test_closing_needs_no_store(embedded):
+    async with connect({"web": embedded.entry()}) as agent:
+        session = (await agent.call("ssh_session")).split()[0]
+        with closing(sqlite3.connect(make_state_folder() / "longline.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert "Closed" in await agent.call("ssh_close", id=session)
+        assert "is not in the audit" in agent.log()

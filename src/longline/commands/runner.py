@@ -135,7 +135,8 @@ class Runner(Transport):
     async def _take(self, command: Command, login: Login, urgent: bool) -> Process:
         warm = self._spares.take_shell() if login.unix and not command.pty else None
         process = warm or Process(await self._spares.take_channel(urgent=urgent))
-        if login.unix or process.channel.openssh:
+        # Dropbear would close a blank channel at the next exit of any command.
+        if (login.unix and not process.channel.dropbear) or process.channel.openssh:
             self._spares.keep_blank()
         if login.unix and not command.changes:
             self._spares.keep_warm(login, more=warm is None)

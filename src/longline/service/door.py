@@ -103,11 +103,11 @@ class Service:
 
     async def stop_run(self, caller: Caller, id_: str) -> Run:
         if rows := self.detached.rows(caller, id_):
-            self.gate.note(caller, ",".join(row.host for row in rows), f"stop {id_}", "allowed")
+            self.gate.note_ending(caller, ",".join(row.host for row in rows), f"stop {id_}")
             return await self.detached.stop(caller, id_, self.config.reply_after_s)
         run = self.registry.find(caller, id_)
         run.stop()
-        self.gate.note(caller, ",".join(part.host for part in run.parts), f"stop {run.id}", "allowed")
+        self.gate.note_ending(caller, ",".join(part.host for part in run.parts), f"stop {run.id}")
         await run.wait(self.config.reply_after_s)
         await asyncio.gather(*(part.stop_children() for part in run.parts))
         return run
@@ -115,7 +115,7 @@ class Service:
     async def close_handle(self, caller: Caller, id_: str) -> str:
         """Close a session, terminal or tunnel, after stopping what is at work in it."""
         handle = self.registry.handle(caller, id_, Handle)  # type: ignore[type-abstract]
-        self.gate.note(caller, handle.host, f"close {id_}", "allowed")
+        self.gate.note_ending(caller, handle.host, f"close {id_}")
         runs = [run for run in self.registry if not run.done and run.parts[0].job.demand.session == id_]
         for run in runs:
             run.stop()
@@ -133,7 +133,7 @@ class Service:
         handles = [handle for handle in self.registry.handles() if handle.host in hosts]
         if any(handle.owner != caller.owner for handle in handles):
             raise InvalidArgument("Another caller has something open there, so the connection stays.")
-        self.gate.note(caller, selector, "disconnect", "allowed")
+        self.gate.note_ending(caller, selector, "disconnect")
         await asyncio.gather(*map(self.registry.close_handle, handles))
         await self.fleet.disconnect(hosts)
 

@@ -92,6 +92,13 @@ class Gate:
         if entry.admitted and (trace := _TRACE.get()):
             trace.unconcluded += rows
 
+    def note_ending(self, caller: Caller, host: str, request: str) -> None:
+        """Audit a stop or a close. Unlike new work, that must go ahead even if the store's disk is full."""
+        try:
+            self.note(caller, host, request, "allowed")
+        except LonglineError as error:
+            log.error("`%s` is not in the audit: %s", request, error.message)
+
     @contextmanager
     def witnessing(self, caller: Caller, host: str, arguments: Mapping[str, object], *, reads: bool) -> Iterator[None]:
         """Around a whole call, so that one which starts no run still gets a row, and its rows get an outcome.
