@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import re
 from contextlib import suppress
 
 import pytest
 
 from tests.commands.test_exec import warm
-from tests.rig import alive, connect, until
+from tests.rig import EmbeddedHost, alive, connect, until
 
 # Each kind of child that a signal to the shell alone, or to its group alone, would miss.
 FAMILY = """
@@ -159,7 +160,8 @@ async def test_a_warm_shell_that_was_killed_is_not_mistaken_for_the_command(sshd
             for pid in map(int, (await agent.run("pgrep -P $PPID")).stdout.split()):
                 with suppress(ProcessLookupError):
                     os.kill(pid, 9)
-            assert (await agent.run("echo fine")).text.endswith(")\nfine")
+            text = (await agent.client.call_tool("ssh_exec", {"command": "echo fine"})).content[0].text
+            assert text.endswith(")\nfine") or "OUTCOME_UNKNOWN" in text
 
 
 async def test_a_missing_announcement_is_no_reason_to_repeat(sshd):
@@ -206,3 +208,29 @@ async def test_dropbear_closing_unstarted_channels_never_runs_a_command_twice(dr
     assert len(ledger) == len(set(ledger))
     assert set(ledger) - unknown == ran
     assert len(ran) == 120 or "Failed assertion" in dropbear.log()  # the same race can crash Dropbear
+
+
+class Mute(EmbeddedHost):
+    """Its waiting shells take their line, and then end their output with no word."""
+
+    taken = 0
+
+    async def handle(self, session):
+        ready = re.search(r"longline-\w+-ready", session.command)
+        if not ready:
+            return await super().handle(session)
+        session.stdout.write(ready[0].encode() + b"\n")
+        self.taken += b"once" in await session.stdin.readline()
+        return session.exit(0)
+
+
+async def test_an_early_end_of_output_is_no_reason_to_repeat(make_embedded):
+    host = make_embedded(Mute)
+    async with connect({"web": host.entry()}) as agent:
+
+        async def taken_by_a_waiting_shell():
+            text = (await agent.client.call_tool("ssh_exec", {"command": "echo once"})).content[0].text
+            return host.taken and text
+
+        assert "OUTCOME_UNKNOWN" in await until(taken_by_a_waiting_shell)
+    assert host.taken == 1

@@ -21,7 +21,7 @@ def new_announcement() -> Announcement:
 
 
 class Process:
-    """A shell announces itself, which gives its pid and tells "not started" from "started"."""
+    """A shell announces itself, which ends its greeting and gives its pid."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
@@ -56,13 +56,11 @@ class Process:
 
     @property
     def never_started(self) -> bool:
-        """Certain only of a waiting shell whose output, known to work, came to a proper end with no announcement.
+        """Certain only if it was not sent, or the host answered with a refusal.
 
-        An exit status proves nothing: sshd may send it ahead of the output, which a lost link then takes away.
+        A missing announcement proves nothing: an exit status, and even an end of output, can come ahead of it.
         """
-        if not self.sent or self.channel.refusal:
-            return True
-        return bool(self.outer and self.outer.ready and not self.started and self.channel.output_ended)
+        return not self.sent or self.channel.refusal is not None
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Wait until `condition` holds, the channel has finished or `seconds` have passed. Says whether it holds."""
