@@ -23,6 +23,8 @@ SCENARIOS = {
 INAPPLICABLE = {
     "sep-2575-server-rejects-undeclared-capability": "calls a fixture tool",
     "sep-2575-missing-capability-http-400": "calls a fixture tool",
+    "sep-2575-http-server-no-independent-requests-on-stream": "calls a fixture tool",
+    "sep-2575-server-no-log-without-loglevel": "calls a fixture tool",
     "sep-2575-server-sends-tools-list-changed-on-subscription": "calls a fixture tool",
     "sep-2575-server-sends-prompts-list-changed-on-subscription": "Longline declares no prompts",
     "sep-2549-prompts-list-caching-hints": "Longline declares no prompts",

@@ -96,7 +96,6 @@ def _listen(bind: Bind) -> socket.socket:
 
 def _announce(config: Config, bind: Bind) -> None:
     http = config.http
-    log.info("Serving MCP at %s://%s%s", "https" if http.tls_cert else "http", bind, endpoint(config))
     if http.generated:
         log.info("Clients must send `Authorization: Bearer TOKEN`, with the token in %s", http.generated)
     if config.http_path and config.http_path.known() == endpoint(config):
@@ -105,6 +104,7 @@ def _announce(config: Config, bind: Bind) -> None:
         log.info("The secret path is served too, and needs no token")
     if not http.tls_cert and not bind.is_loopback:
         log.warning("Credentials cross the network in clear text: set tls_cert and tls_key, or use a TLS proxy")
+    log.info("Serving MCP at %s://%s%s", "https" if http.tls_cert else "http", bind, endpoint(config))
 
 
 async def _drain(front: Front, service: Service) -> None:
