@@ -66,7 +66,7 @@ class Runner(Transport):
                     if not process.never_started:
                         break
                     dropped = process.channel.dropped and not process.channel.slot.lost
-                    if attempt >= (MAX_DROPPED if dropped else 2):
+                    if process.sent or attempt >= (MAX_DROPPED if dropped else 2):
                         raise self._could_not_start(process)
                     process.channel.close()
                     self._spares.retire()

@@ -37,6 +37,8 @@ class _EarlyChannel(asyncssh.SSHClientChannel[bytes]):
 
     answered = False
 
+    refused = False
+
     @property
     def dropped(self) -> bool:
         return self._send_chan is None and not self.answered
@@ -45,7 +47,8 @@ class _EarlyChannel(asyncssh.SSHClientChannel[bytes]):
         """asyncssh gives False for a refusal, and also for a channel that closed with no answer."""
         self.answered = False
         granted = await super()._make_request(request, *args)
-        self.answered = bool(granted) or self._send_chan is not None
+        self.refused = not granted and self._send_chan is not None
+        self.answered = bool(granted) or self.refused
         return granted
 
     async def open_early(self, session: asyncssh.SSHClientSession[bytes]) -> None:
@@ -146,7 +149,8 @@ class Channel(asyncssh.SSHClientSession[bytes]):
                 lambda: self, command, None, {}, bool(pty), term, size, {}, False, None, None, False, self._agent
             )
         except (asyncssh.Error, OSError) as error:
-            if isinstance(error, asyncssh.ChannelOpenError) and not (self.slot.lost or self.dropped):
+            # asyncssh raises the same error when a channel closes just after its request was granted.
+            if isinstance(error, asyncssh.ChannelOpenError) and self._chan.refused:
                 self.refusal = error.reason
             self.on_change()
 
