@@ -89,13 +89,19 @@ class Secret:
 
     async def _run(self) -> str:
         # Our stdin and stdout carry MCP, and the command's stderr may quote the secret: it gets none of them.
-        process = await asyncio.create_subprocess_shell(
+        spawning = asyncio.create_subprocess_shell(
             self.source,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
             start_new_session=True,
         )
+        starting = asyncio.ensure_future(spawning)
+        try:
+            process = await asyncio.shield(starting)
+        except asyncio.CancelledError:  # asyncio would kill the shell alone, and leave its children
+            await _kill(await starting)
+            raise
         fix = "Run the command in a terminal: it must print the secret without asking anything there."
         try:
             async with asyncio.timeout(self.limit_s):
