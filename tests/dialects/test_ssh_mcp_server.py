@@ -1,5 +1,6 @@
 """`--tools ssh-mcp-server`."""
 
+import asyncio
 import json
 import socket
 
@@ -96,11 +97,12 @@ async def test_in_shell_mode_the_directory_and_exports_persist(sshd):
 
 
 async def test_in_shell_mode_an_expired_shell_keeps_its_directory_and_says_so(sshd, monkeypatch):
-    monkeypatch.setattr(SessionHandle, "idle_limit_s", 0.005)
+    monkeypatch.setattr(SessionHandle, "idle_limit_s", 1)
     async with connect({"web": sshd.entry(transport="shell")}, tools=TOOLS) as agent:
         await agent.call(RUN, cmdString="cd /usr")
 
         async def renewed():
+            await asyncio.sleep(1.2)  # each look is a use, so the idle time must pass between two
             reply = await agent.call(RUN, cmdString="pwd")
             return "exports are gone" in reply and reply
 
