@@ -270,6 +270,46 @@ def test_scope(command, scope, risk):
     assert classify(command, scope).risk is risk
 
 
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        ("cd /missing; rm -rf *", "unchecked-cd"),
+        ("cd build\nls && sudo rm -rf ./* .[!.]*", "unchecked-cd"),
+        ("D=/srv/x; cd $D; cd sub; find . -delete", "unchecked-cd"),
+        ("if true; then cd /srv/x; rsync -a --delete /tmp/new/ .; fi", "unchecked-cd"),
+        ("set -e; set +e; cd /srv/x; rm -rf *", "unchecked-cd"),
+        ("set -e; sh -c 'cd /srv/x; rm -rf *'", "unchecked-cd"),
+        ("cd /srv/x && rm -rf *", None),
+        ("cd /srv/x || exit; rm -rf *", None),
+        ("if cd /srv/x; then rm -rf *; fi", None),
+        ("set -euo pipefail\ncd /srv/x\nrm -rf *", None),
+        ("sh -ec 'cd /srv/x; rm -rf *'", None),
+        ("sudo mkdir -p build/out; cd build; rm -rf *", None),
+        ("if [ -d build ]; then cd build; rm -rf *; fi", None),
+        ("[[ -d /srv/x/ ]] || exit; cd /srv/x; rm -rf *", None),
+        ("cd /tmp; cd work; rm -rf *", None),
+        ("cd $(mktemp -d); rm -rf *", None),
+        ("cd /srv/x; rm -rf build *.o ./cache/* /srv/x/*; mv * /srv/y", None),
+        ("cd /srv/x; env -C /srv/y rm -rf *", None),
+        ("mv /etc/hosts /etc/hosts.bak", "critical-file"),
+        ("cp new /etc/hosts; mv /etc/hosts /etc/hosts.bak", "critical-file"),
+        ("mv /etc/fstab /tmp; cp /dev/null /etc/fstab", "critical-file"),
+        ("sudo mv /etc/passwd /etc/passwd.bak && sudo cp new /etc/passwd", "critical-file"),
+        ("cd /etc/ssh && sudo mv sshd_config{,.bak} && sudo install -m 644 ~/new sshd_config", None),
+        ("rm /etc/ssh/ssh_host_*", "critical-file"),
+        ("ssh db 'rm /etc/ssh/ssh_host_*'; ssh-keygen -A", "critical-file"),
+        ("later() { ssh-keygen -A; }; rm /etc/ssh/ssh_host_*", "critical-file"),
+        ("rm /etc/ssh/ssh_host_* /etc/passwd; ssh-keygen -A", "critical-file"),
+        ("rekey() { sudo rm /etc/ssh/ssh_host_*; sudo ssh-keygen -A; }; rekey", None),
+        ("chown -R deploy:deploy .", None),
+        ("chown -R www-data .", "recursive-permissions"),
+    ],
+)
+def test_the_rest_of_the_line_decides_whether_a_removal_is_a_catastrophe(command, rule):
+    verdict = classify(command, Scope(cwd="~", user="deploy"))
+    assert (verdict.rule if verdict.risk is Risk.CATASTROPHE else None) == rule
+
+
 def test_file_tools():
     for path in ("/dev/sda", "/dev/mapper/vg-root", "//dev/../dev/nvme0n1", "/proc/sysrq-trigger"):
         assert judge_write(path).risk is Risk.CATASTROPHE

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from longline.guard.classify import classify
-from longline.shell.parser import parse
+from longline.shell.budget import Budget
+from longline.shell.parser import Parser
 from longline.shell.words import ShellSyntaxError
 
 CORPUS = [json.loads(line)["command"] for line in (Path(__file__).parent / "cases.jsonl").read_text().splitlines()]
@@ -107,7 +108,7 @@ def bash_accepts(source):
 
 def accepts(source):
     try:
-        parse(source)
+        Parser(source, Budget(source)).script()
     except ShellSyntaxError:
         return False
     return True

@@ -14,6 +14,8 @@ class Engine(Protocol):
     elevates: bool
     understood: bool
     budget: Budget
+    vacated: dict[tuple[object, bool, str], str]
+    """The command that took a critical file away, by `State.machine`, `State.deferred` and the path."""
 
     def run(self, call: "Call") -> None: ...
 
@@ -58,6 +60,8 @@ class Call:
             inner.wrappers, inner.assigns = (*self.wrappers, self.program), self.assigns
         self.engine.run(inner)
         self.output = inner.output
+        if wrapped:
+            self.state.directories = inner.state.directories
 
     def read_stdin(self) -> str | None:
         """For a rule that goes through the whole input. Bulk data is allowed, but is not looked into."""

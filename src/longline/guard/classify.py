@@ -1,6 +1,7 @@
 """Walks a parsed command line, judges every command in it, and keeps the worst finding."""
 
 import re
+from itertools import zip_longest
 
 from longline.guard import findings, paths
 from longline.guard.call import Call
@@ -51,6 +52,7 @@ class _Walk:
         self.elevates = False
         self.understood = True
         self.budget = budget
+        self.vacated: dict[tuple[object, bool, str], str] = {}
         self._expander = Expander(budget, self._substitute, self.assign, self._distrust)
         self._worst = Finding(Risk.READ, "read", "every command in it only reads")
         self._worst_fragment = ""
@@ -65,6 +67,8 @@ class _Walk:
         self._calls_began: int | None = None  # the steps spent when the outermost call was entered
 
     def verdict(self) -> Verdict:
+        for text in self.vacated.values():
+            self._note(findings.CRITICAL_FILE, text)
         risk, rule, reason, advice = self._worst
         fragment = display(self._worst_fragment)
         if len(fragment) > MAX_FRAGMENT:
@@ -162,7 +166,12 @@ class _Walk:
             state = state.copy()
         before = state.variables.copy() if node.kind == "maybe" else None
         self._forks += node.kind == "background"
-        outputs = [self._walk(command, state, stdin) for command in node.commands]
+        outputs = []
+        for command, following in zip_longest(node.commands, node.commands[1:]):
+            cwd = state.cwd
+            outputs.append(self._walk(command, state, stdin))
+            if state.cwd != cwd and (_is_branch(node) or _is_branch(following)):
+                state.unchecked_cd = None
         self._forks -= node.kind == "background"
         if before is not None:
             state.doubt_changes(before)
@@ -195,9 +204,10 @@ class _Walk:
 
     def _test(self, node: Test, state: State) -> None:
         self._fragment = " ".join(word.text for word in node.words)
-        for word in node.words:
-            if hides_code(self._expander.string(word.parts, state)):
-                self._distrust()
+        values = [self._expander.string(word.parts, state) for word in node.words]
+        if any(map(hides_code, values)):
+            self._distrust()
+        state.note_directories(values)
         state.note_tests([word.text for word in node.words])
 
     def _define(self, node: Function, state: State) -> None:
@@ -285,6 +295,7 @@ class _Walk:
             return None
         if argv[0] in ("[", "test"):
             state.note_tests([word.text for word in node.words])
+            state.note_directories(argv[1:])
         call = Call(self, argv, state, stdin, node.text)
         call.assigns = tuple(assignment.name for assignment in node.assignments)
         self.run(call, node.words[0].text)
@@ -372,6 +383,10 @@ class _Walk:
             self._redirects_to_file |= finding.risk >= Risk.WRITE
             self._note(finding, text)
         return stdin
+
+
+def _is_branch(node: Node | None) -> bool:
+    return isinstance(node, Series) and node.kind == "maybe"
 
 
 def _diverts_output(redirects: list[Redirect]) -> bool:

@@ -50,6 +50,11 @@ _NARROW = "Name the files or the subdirectory that you mean."
 REMOVE_ROOT = _catastrophe("remove-root", "it removes the whole file system", _NARROW)
 REMOVE_HOME = _catastrophe("remove-home", "it removes the home directory", _NARROW)
 REMOVE_SYSTEM = _catastrophe("remove-system-directory", "it removes a directory that the system needs", _NARROW)
+UNCHECKED_CD = _catastrophe(
+    "unchecked-cd",
+    "if the `cd` before it fails, it empties the home or a system directory",
+    "Write `cd DIR && ...` or `cd DIR || exit`, or spell the path out.",
+)
 CRITICAL_FILE = _catastrophe(
     "critical-file",
     "it removes or empties a file that is needed to boot or to log in",

@@ -28,6 +28,9 @@ CRITICAL_FILES = names(
     /usr/lib/x86_64-linux-gnu/libc.so.6 /usr/lib64/libc.so.6 /lib64/ld-linux-x86-64.so.2
     """
 )
+HOST_KEYS = "/etc/ssh/ssh_host_"
+# No command of the same line, `sudo` included, needs these, so they can be moved aside and replaced.
+REPLACEABLE_FILES = names("/etc/hosts /etc/fstab /etc/crypttab /etc/ssh/sshd_config")
 SYSTEM_PROGRAM_DIRECTORIES = names(
     """
     /bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin /snap/bin /opt/homebrew/bin /run/current-system/sw/bin
@@ -130,15 +133,20 @@ def tree(place: str, home: str | None) -> Finding | None:
     """What removing a resolved path would be, if it is (all of) the root, the home or a system directory."""
     if not place.startswith("/"):
         return None
-    parts = place.split("/")
-    while len(parts) > 1 and (parts[-1] in ("*", "**", ".*", ".[!.]*", ".??*", "") or parts[-1].startswith("!(")):
-        parts.pop()
-    place = "/".join(parts)
+    place = without_wildcards(place)
     if not place:
         return findings.REMOVE_ROOT
     if home and _matches(place, frozenset({posixpath.normpath(home)})):
         return findings.REMOVE_HOME
     return findings.REMOVE_SYSTEM if _matches(place, SYSTEM_DIRECTORIES) else None
+
+
+def without_wildcards(place: str) -> str:
+    """The directory itself, for a path that names all that is in it."""
+    parts = place.split("/")
+    while len(parts) > 1 and (parts[-1] in ("*", "**", ".*", ".[!.]*", ".??*", "") or parts[-1].startswith("!(")):
+        parts.pop()
+    return "/".join(parts)
 
 
 def _is_critical_file(place: str) -> bool:

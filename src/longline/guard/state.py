@@ -4,11 +4,13 @@ import re
 from itertools import pairwise
 
 from longline.guard.options import names
+from longline.guard.paths import resolve
 from longline.guard.values import COMPUTED, DOUBT, PLAIN, UNSET
 from longline.guard.verdict import Scope
 from longline.shell.syntax import Function
 
 _ALWAYS_PLAIN = names("? $ ! # RANDOM SECONDS UID EUID PPID LINENO BASHPID HOSTNAME EPOCHSECONDS PIPESTATUS")
+_MAX_DIRECTORIES = 1000
 _LONE_VARIABLE = re.compile(r'"?x?\$\{?(\w++)(?::?-)?\}?"?')
 
 
@@ -17,11 +19,15 @@ class State:
         "arguments",
         "cwd",
         "deferred",
+        "directories",
         "exported",
         "functions",
         "home",
+        "machine",
         "spared",
+        "stops_on_error",
         "trusts_variables",
+        "unchecked_cd",
         "user",
         "variables",
     )
@@ -39,20 +45,30 @@ class State:
         self.trusts_variables = False  # after `set -u` or `source`, a variable never seen is not taken for empty
         self.deferred = False  # in a function or trap that is being defined, not run
         self.spared = ""  # the catastrophes that only touch a container or namespace here, by their rules
+        self.machine = object()  # shared by the shells that see the same files
+        self.stops_on_error = False  # after `set -e`
+        self.directories: frozenset[str] = frozenset()  # those that the line has made or tested
+        self.unchecked_cd: tuple[str, str] | None = None  # where it leads, and the vital directory that it leaves
+
+    @property
+    def cwd_if_cd_failed(self) -> str | None:
+        return self.unchecked_cd[1] if self.unchecked_cd and self.unchecked_cd[0] == self.cwd else None
 
     def copy(self) -> "State":
         twin = State.__new__(State)
         twin.user, twin.home, twin.cwd, twin.arguments = self.user, self.home, self.cwd, self.arguments
         twin.variables, twin.functions = self.variables.copy(), self.functions.copy()
         twin.trusts_variables, twin.exported = self.trusts_variables, self.exported
-        twin.deferred, twin.spared = self.deferred, self.spared
+        twin.deferred, twin.spared, twin.machine = self.deferred, self.spared, self.machine
+        twin.stops_on_error, twin.unchecked_cd = self.stops_on_error, self.unchecked_cd
+        twin.directories = self.directories
         return twin
 
     def child(self) -> "State":
         """A new shell, which sees only the variables that were exported."""
         child = self.copy()
         child.variables = {name: value for name, value in self.variables.items() if name in self.exported}
-        child.functions, child.arguments = {}, []
+        child.functions, child.arguments, child.stops_on_error = {}, [], False
         return child
 
     def later(self) -> "State":
@@ -74,6 +90,11 @@ class State:
                 self.variables[match[1]] = COMPUTED
             elif value.endswith("*") and before not in ("-e", "-d", "-n", "-z"):
                 self.variables[match[1]] = value[:-1] + COMPUTED
+
+    def note_directories(self, words: list[str]) -> None:
+        """Takes the expanded words of a test or of `mkdir`. A `cd` to one of them is not expected to fail."""
+        if len(self.directories) < _MAX_DIRECTORIES:
+            self.directories |= {resolve(word, self.cwd) for word in words}
 
     def lookup(self, name: str) -> str:
         if name in self.variables:

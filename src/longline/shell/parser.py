@@ -32,12 +32,9 @@ _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
 _DECLARATIONS = frozenset({"export", "local", "declare", "typeset", "readonly"})
 
 
-def parse(source: str, budget: Budget | None = None) -> Node:
-    """Raises ShellSyntaxError, or CommandRefused past the budget."""
-    return Parser(source, budget or Budget(source)).script()
-
-
 class Parser(WordReader):
+    """Raises ShellSyntaxError, or CommandRefused past the budget."""
+
     def __init__(self, source: str, budget: Budget) -> None:
         super().__init__(source, budget)
         self._documents: list[Redirect] = []

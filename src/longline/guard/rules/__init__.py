@@ -6,8 +6,8 @@ from importlib import import_module
 
 from longline.guard.call import Rule
 
-SUBJECTS = """plain builtins wrappers files text system disks network packages git containers cloud databases servers
-    interpreters"""
+SUBJECTS = """plain builtins wrappers files finders archives text system disks network packages git containers cloud
+    databases servers interpreters"""
 
 
 @cache

@@ -9,6 +9,7 @@ from longline.guard.expansion import hides_code
 from longline.guard.findings import COMPUTED_CODE, COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options, names
 from longline.guard.rules.kinds import OPAQUE, Flags, Table
+from longline.guard.state import State
 from longline.guard.values import (
     COMPUTED,
     DOUBT,
@@ -37,15 +38,25 @@ def _cd(call: Call) -> Finding:
     if likely(target):
         place = paths.resolve(target, state.cwd)
         known = place.startswith("/") and not likely(target).startswith(COMPUTED) and len(place) < 4096
+        vital = state.cwd if state.cwd and paths.tree(state.cwd, state.home) else state.cwd_if_cd_failed
+        unchecked = call.program == "cd" and is_literal(target) and not state.stops_on_error
+        state.unchecked_cd = (place, vital) if vital and unchecked and not _surely_exists(place, state) else None
         state.cwd = place if known else None
     return READ
+
+
+def _surely_exists(place: str, state: State) -> bool:
+    known = (state.cwd or "", "/tmp", "/var/tmp", "/var/log", *state.directories)
+    return any(f"{directory}/".startswith(f"{place}/") for directory in known)
 
 
 def _set(call: Call) -> Finding:
     options = Options(call.args, "-o", in_order=True)
     if options.has("-u") or "nounset" in options.all("-o"):
         call.state.trusts_variables = True
+    call.state.stops_on_error |= options.has("-e") or "errexit" in options.all("-o")
     if options.operands and options.operands[0].startswith("+"):
+        call.state.stops_on_error &= not {"+e", "+eu", "+ex", "errexit"} & set(options.operands)
         call.state.trusts_variables = call.state.trusts_variables and not {"+u", "+eu", "nounset"} & set(call.args)
     elif options.operands:
         call.state.arguments = [DOUBT + operand for operand in options.operands]

@@ -30,7 +30,7 @@ RULES: Table = {
     break continue logout dirs times help caller getopt uuidgen mcookie pwgen umask ulimit shopt unalias
     disown""": READS,
     # Files
-    """touch mkdir rmdir mkfifo mknod link rename rename.ul mmv csplit split dos2unix unix2dos mac2unix sponge chflags
+    """touch rmdir mkfifo mknod link rename rename.ul mmv csplit split dos2unix unix2dos mac2unix sponge chflags
     setfattr setcap chcon fallocate ed ex vi vim nvim nano pico emacs joe mcedit sudoedit vipw vigr updatedb mandb sync
     strip ranlib mkisofs genisoimage mksquashfs mogrify trash trash-put rdiff-backup unison sftp lftp ftp ssh-copy-id
     convert magick ffmpeg lp lpr lprm aria2c axel yt-dlp git-lfs""": WRITES,
@@ -44,7 +44,7 @@ RULES: Table = {
     """insmod rmmod depmod kldload kldunload kextload kextunload setenforce setsebool fixfiles aa-enforce aa-complain
     aa-disable apparmor_parser update-grub update-grub2 grub-install grub2-install grub-set-default grub2-set-default
     grub-reboot update-initramfs mkinitramfs mkinitcpio dracut update-ca-certificates update-ca-trust update-locale
-    locale-gen update-rc.d dpkg-reconfigure debconf-set-selections add-apt-repository apt-add-repository
+    locale-gen update-rc.d debconf-set-selections add-apt-repository apt-add-repository
     yum-config-manager do-release-upgrade unattended-upgrade unattended-upgrades freebsd-update syspatch pkg_add
     pkg_delete emerge xbps-install xbps-remove makepkg systemd-tmpfiles systemd-sysusers systemd-machine-id-setup
     freshclam newaliases postsuper postdrop a2enmod a2dismod a2ensite a2dissite a2enconf a2disconf phpenmod

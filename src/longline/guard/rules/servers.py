@@ -1,9 +1,11 @@
 """Servers' control programs and configuration checks, and tools for keys and certificates."""
 
+from longline.guard import paths
 from longline.guard.call import Call
 from longline.guard.findings import COMPUTED_OPTION, READ, UNKNOWN, WRITE, Finding
 from longline.guard.options import Options
 from longline.guard.rules.kinds import OPAQUE, READS, Flags, Only, Table, Verbs, is_listed
+from longline.guard.rules.removal import refill
 
 
 def _apache(call: Call) -> Finding:
@@ -33,6 +35,18 @@ def _postconf(call: Call) -> Finding:
     return WRITE if any("=" in arg for arg in call.args) else Flags(write="-e -X -#")(call)
 
 
+def _ssh_keygen(call: Call) -> Finding:
+    if call.args == ["-A"]:
+        refill(call, paths.HOST_KEYS)
+    return Flags(WRITE, write="-R -p -c -H -A -s -k", read="-l -F -y -L -B -e", values="-f -E -t -C -N -b -P")(call)
+
+
+def _reconfigure(call: Call) -> Finding:
+    if "openssh-server" in call.args:
+        refill(call, paths.HOST_KEYS)
+    return WRITE
+
+
 RULES: Table = {
     "nginx openresty": Flags(WRITE, write="-s", read="-t -T -v -V", values="-c -p -g -e"),
     "apachectl apache2ctl httpd apache2": _apache,
@@ -57,7 +71,8 @@ RULES: Table = {
     "smbstatus lpstat klist": READS,
     "certbot": Verbs("certificates show_account", bare=WRITE),
     "openssl": _openssl,
-    "ssh-keygen": Flags(WRITE, write="-R -p -c -H -A -s -k", read="-l -F -y -L -B -e", values="-f -E -t -C -N -b -P"),
+    "ssh-keygen": _ssh_keygen,
+    "dpkg-reconfigure": _reconfigure,
     "ssh-add": Only("-l, -L", WRITE),
     "gpg gpg2": Flags(
         UNKNOWN,

@@ -93,6 +93,7 @@ def _shell(call: Call) -> Finding:
         return READ
     state = call.state.child()
     state.trusts_variables |= "-u" in options.given and "+u" not in call.args
+    state.stops_on_error = "-e" in options.given and "+e" not in call.args
     # Other shells share bash's plain commands, but have their own ways to run code from a word.
     foreign = call.program in ("fish", "csh", "tcsh", "zsh") or options.has("--rcfile --init-file -a -k")
     own = UNKNOWN if foreign else READ
