@@ -3,15 +3,15 @@
 import asyncio
 import os
 import random
-import re
-from contextlib import suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from time import monotonic
 
+import httpx2
 import psutil
 
-from tests.rig import connect, until
-from tests.rig.machine import started_through
+from tests.files.trees import drafts, plant
+from tests.rig import TEST_ALL, alive, connect, until
 from tests.soak.faults import Faults, small_disk
 from tests.soak.witness import Witness
 from tests.soak.workload import DEADLINE_S, HOSTS, Failed, Workload
@@ -42,64 +42,86 @@ async def live(load, faults, calls, *, killed):
         await asyncio.gather(*workers, trouble, return_exceptions=True)
 
 
-async def check_recovery_and_leaks(load, servers):
+async def check_recovery_and_leaks(load, ports):
     async def answers(host):
         with suppress(Failed):
-            await load.command(random.Random(SEED), host)
+            await load.command(random.Random(SEED), host, **({"sudo": True} if host in load.sudoers else {}))
             return True
 
-    def sockets():
-        return psutil.Process(load.agent.pid).net_connections("tcp")
-
-    def programs():
-        return [process for server in servers for process in started_through(server.port)]
-
-    for host in HOSTS:
+    hosts = [*HOSTS, *load.sudoers]
+    for host in hosts:
         await until(lambda host=host: answers(host), timeout=40)
-    for session in load.sessions:  # whose close gave an error
+    for handle in load.handles:  # whose close gave an error
         with suppress(Failed):
-            await load.call("ssh_close", id=session)
+            await load.call("ssh_close", id=handle)
     listing = await load.agent.call("ssh_hosts")
-    load.witness.expect("leak", not re.search(r"\bses-", listing), listing)
-    for host in HOSTS:
+    for host in hosts:
         await load.agent.call("ssh_close", id=host)
-    with suppress(AssertionError):
-        await until(lambda: not sockets() and not programs())
-    load.witness.expect("leak", not sockets(), sockets())
-    load.witness.expect("leak", not programs(), [process.cmdline() for process in programs()])
+    await load.witness.nothing_left(listing, load.agent.pid, ports)
 
 
-async def test_soak(sshd, dropbear, make_relay, cleanup, tmp_path):
+@asynccontextmanager
+async def longline(hosts, folders, serve, *, http):
+    if not http:
+        async with connect(hosts, settings={"local_paths": folders}, stdio=True) as agent:
+            yield agent
+        return
+    try:
+        async with serve(hosts, "--allowed-local-paths", ",".join(map(str, folders))).agent() as agent:
+            yield agent
+    except* httpx2.TransportError:
+        assert not alive(agent.pid)
+
+
+def plant_sources(sources, chance):
+    plant(sources, {"note": f"it is {SECRET}, they say\n"})
+    plant(sources, {f"blob{size}": chance.randbytes(size) for size in (10, 5_000, 40_000, 300_000)})
+    for tree in range(3):
+        names = [f"{folder}/{name}" for folder in chance.sample("abc", 2) for name in chance.sample("uvwxyz", 4)]
+        plant(sources / f"tree{tree}", {name: chance.randbytes(chance.randrange(3000) * 3 + tree) for name in names})
+
+
+async def echo(reader, writer):
+    with closing(writer), suppress(OSError):
+        writer.write(await reader.read())
+        await writer.drain()
+
+
+async def test_soak(sshd, dropbear, make_relay, make_account, serve, cleanup, tmp_path):
     began, chance, servers = monotonic(), random.Random(SEED), [sshd, dropbear]
     state, sources = Path(os.environ["LONGLINE_HOME"]), tmp_path / "sources"
     remote, local, _ = disks = [
         cleanup.enter_context(small_disk(d)) for d in (tmp_path / "far", tmp_path / "near", state)
     ]
-    sources.mkdir()
-    (sources / "note").write_text(f"it is {SECRET}, they say\n")
-    for size in (10, 5_000, 40_000, 300_000):
-        (sources / f"blob{size}").write_bytes(chance.randbytes(size))
-    relays = [make_relay(server) for server in servers]
-    hosts = {
-        name: relay.entry(timeout=DEADLINE_S, sudo_password=SECRET) for name, relay in zip(HOSTS, relays, strict=True)
-    }
+    plant_sources(sources, chance)
+    echoing = cleanup.enter_context(closing(await asyncio.start_server(echo, "127.0.0.1", 0)))
+    echo_port = echoing.sockets[0].getsockname()[1]
+    relays = dict(zip(HOSTS, map(make_relay, servers), strict=True))
+    limits = {"timeout": DEADLINE_S, "sudo_password": SECRET, "tunnels": [echo_port]}
+    hosts = {name: relay.entry(**limits) for name, relay in relays.items()}
+    sudoers = {}
+    if TEST_ALL:
+        account = make_account(password=SECRET, sudo="password")
+        sudoers = {f"{name}-user": account.entry(relay, **limits) for name, relay in relays.items()}
     witness = Witness(tmp_path / "ledger", SECRET)
-    load = Workload(witness, [server.home for server in servers], sources, remote, local)
-    faults = Faults(chance, relays, disks)
+    load = Workload(witness, [server.home for server in servers], sources, remote, local, [*sudoers], echo_port)
+    faults = Faults(chance, [*relays.values()], disks)
 
     try:
         for life in range(1, LIVES + 1):
-            async with connect(hosts, settings={"local_paths": [sources, local]}, stdio=True) as load.agent:
+            async with longline(hosts | sudoers, [sources, local], serve, http=(life + SEED) % 2) as load.agent:
                 await live(load, faults, CALLS * life // LIVES, killed=life < LIVES)
                 if life == LIVES:
-                    await check_recovery_and_leaks(load, servers)
+                    await check_recovery_and_leaks(load, [each.port for each in (*servers, *relays.values())])
             witness.text(load.agent.log(), load.agent.config_file.with_name("log"))
             witness.store(state)
         witness.close()
     finally:
         print(f"\nseed {SEED}: {load.outcomes.total()} calls in {monotonic() - began:.0f} s")
-        print("outcomes", dict(load.outcomes), "\nfaults", dict(faults.counts), "\nchecks", dict(witness.claims))
-        print("drafts left", {disk.name: len(list(disk.glob(".longline-*"))) for disk in (remote, local)})
+        print("outcomes", dict(load.outcomes), "\nserved", dict(load.served))
+        print("faults", dict(faults.counts), "\nchecks", dict(witness.claims))
+        print("drafts left", {disk.name: len(drafts(disk)) for disk in (remote, local)})
+        print("Dropbear's crashes", dropbear.log().count("Failed assertion"))
         print(*witness.faults[:40], sep="\n")
     assert not witness.faults
     assert load.outcomes["ok"] > CALLS / 2, "too few calls succeeded for the run to show much"

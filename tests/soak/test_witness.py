@@ -1,12 +1,16 @@
 """Each check of the soak fails when it is shown the fault that it is for."""
 
 import os
+import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from longline.commands.command import NOT_STARTED, STOPPED
+from tests.rig import until
+from tests.rig.machine import started_through
 from tests.soak.witness import Witness
 
 
@@ -60,3 +64,18 @@ def test_a_damaged_or_telling_store_is_caught(witness, tmp_path):
     os.truncate(tmp_path / "db", 200)
     witness.store(tmp_path)
     assert "store" in found(witness)
+
+
+async def test_leaks_are_caught(witness):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        await witness.nothing_left("web", os.getpid(), [port])
+        assert not found(witness)
+        login = os.environ | {"SSH_CONNECTION": f"127.0.0.1 1 127.0.0.1 {port}"}
+        with (
+            socket.create_connection(("127.0.0.1", port)),
+            subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=login),
+        ):
+            await until(lambda: started_through(port))
+            await witness.nothing_left("web\nterm-1a2b", os.getpid(), [port], seconds=0)
+    assert found(witness) == {"handle", "socket", "process"}

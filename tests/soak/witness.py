@@ -1,13 +1,17 @@
 """What Longline said, held against what the hosts did. Nothing here asks Longline for the truth."""
 
+import re
 import sqlite3
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
+
+import psutil
 
 from longline.commands.command import STOPPED
 from longline.commands.session import INTERRUPT_WITHIN_S
 from longline.commands.stopping import STOP_WITHIN_S
-from tests.rig import Reply, alive
+from tests.rig import Reply, alive, until
+from tests.rig.machine import started_through
 
 SLACK_S = 2  # for stdio and a busy machine
 NOTHING_RAN = ("not started", "Nothing was started", "Nothing was run", "was not run", "did not start")
@@ -71,6 +75,21 @@ class Witness:
             self.expect("secret", self.secret.encode() not in path.read_bytes(), path)
         databases = [path for path in files if path.read_bytes().startswith(b"SQLite format 3")]
         self.expect("store", len(databases) == 1 and _intact(databases[0]), files)
+
+    async def nothing_left(self, listing, pid, ports, seconds=30):
+        """Once all is closed: no handle in ssh_hosts, no socket to or process from the servers at `ports`."""
+
+        def sockets():
+            return [each for each in psutil.Process(pid).net_connections() if each.raddr and each.raddr.port in ports]
+
+        def programs():
+            return [process for port in ports for process in started_through(port)]
+
+        with suppress(AssertionError):
+            await until(lambda: not sockets() and not programs(), seconds)
+        self.expect("handle", not re.search(r"\b(ses|term|tun)-", listing), listing)
+        self.expect("socket", not sockets(), sockets())
+        self.expect("process", not programs(), [process.as_dict(["cmdline"]) for process in programs()])
 
     def close(self):
         """Judged last, since a command or a write that was held up in a link can arrive late."""
