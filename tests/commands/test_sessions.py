@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 from mcp import types
 
@@ -75,6 +77,20 @@ async def test_a_timeout_stops_the_command_alone(place):
         assert (alive(earlier), alive(child), (home / "late").exists()) == (True, False, False)
         await agent.call("ssh_close", id=session)
         await until(lambda: not alive(earlier))
+
+
+async def test_a_stop_that_comes_after_the_command_has_ended_runs_nothing_again(sshd):
+    """Bash, if a trap interrupts it while it waits for input, runs what is left in its buffer of earlier lines."""
+    async with connect({"web": sshd.entry()}) as agent:
+        session = await open_session(agent)
+        shell = psutil.Process(int((await agent.run("echo $$", session=session)).stdout))
+        for padding in range(0, 1024, 128):  # one of these leaves the line in the buffer, whatever its size
+            await agent.run(f"# {'x' * padding}\necho {padding} >> ledger\n:", session=session)
+            await agent.run(":", session=session)
+            await until(lambda: shell.status() == psutil.STATUS_SLEEPING and not shell.children())
+            shell.send_signal(signal.SIGUSR1)  # as a stop does
+            assert (await agent.run("echo alive", session=session)).stdout == "alive"
+    assert (sshd.home / "ledger").read_text().split() == [*map(str, range(0, 1024, 128))]
 
 
 async def test_a_background_child_neither_leaks_nor_dies(place):

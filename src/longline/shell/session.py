@@ -59,12 +59,18 @@ def _tool(arguments: str) -> str:
 
 
 def set_up(token: str) -> str:
+    """`_ll_code` is empty while a command runs, and only then does SIGUSR1 interrupt the shell.
+
+    If a trap interrupts bash while it waits for input, it runs again what earlier lines have left in its buffer.
+    """
+    interrupt = f'case ${{_ll_code-}} in "") _ll_code=130; {_OWN} trap - INT; {_OWN} kill -INT $$ ;; esac'
     return (
-        f"_ll_path=$PATH _ll_pipe=${{TMPDIR:-/tmp}}/longline-{token} PS1= PS2=; unset HISTFILE TMOUT; "
+        f"_ll_path=$PATH _ll_pipe=${{TMPDIR:-/tmp}}/longline-{token} _ll_code=0 PS1= PS2=; "
+        "unset HISTFILE TMOUT; "
         # After an error, dash and ash drop their pending input, unless `command` has caught it.
         '_ll_own=command; [ -z "$BASH_VERSION$ZSH_VERSION" ] || _ll_own=builtin; '
         # An interactive shell goes on if its child survives a SIGINT, so the shell interrupts itself once that is gone.
-        f"trap '{_OWN} trap - INT; {_OWN} kill -INT $$' USR1; trap '{HANG_UP}' EXIT\n" + new_pipes()
+        f"trap '{interrupt}' USR1; trap '{HANG_UP}' EXIT\n" + new_pipes()
     )
 
 
@@ -94,8 +100,8 @@ def command_line(start: str, command: str, cwd: str | None, stdin: str | None, s
         writer = f"{{ {_tool(f'rm -f {source}')}; {_OWN} printf %s {quote(stdin)}; }} >{source} 6>&- 7>&- 8>&- 9>&-"
         feed = f"{_tool(f'mkfifo -m 600 {source}')} 2>&7 && ( {writer} & ) && "
     return (
-        f'{_OWN} echo {_word(start)} "$$ ${{_ll_cats#* }}" >&6; {_OWN} echo {_word(start)} >&7; '
-        f"{feed}{{ {run}; }} <{source} >&6 2>&7 6>&- 7>&- 8>&- 9>&-\n"
+        f'_ll_code=; {_OWN} echo {_word(start)} "$$ ${{_ll_cats#* }}" >&6; {_OWN} echo {_word(start)} >&7; '
+        f"{feed}{{ {run}; }} <{source} >&6 2>&7 6>&- 7>&- 8>&- 9>&-; _ll_code=$?\n"
     )
 
 
@@ -107,7 +113,8 @@ def trailer(end: str, *, with_state: bool) -> str:
     """
     state = f"{_OWN} unalias -a; {_OWN} set >&6; case ${{ZSH_VERSION:+zsh}} in zsh) {_OWN} typeset +f >&6 ;; esac; "
     return (
-        f"{_OWN} printf '%s%s\\n%s\\0' {_word(end)} $? \"$PWD\" >&6; {_OWN} set +eu --; {_OWN} trap - ERR DEBUG; "
+        f"{_OWN} printf '%s%s\\n%s\\0' {_word(end)} \"${{_ll_code:=$?}}\" \"$PWD\" >&6; "
+        f"{_OWN} set +eu --; {_OWN} trap - ERR DEBUG; "
         f"{state * with_state}{_OWN} printf %s {_word(end)} >&7; {_OWN} printf %s {_word(end)} >&6\n"
     )
 
