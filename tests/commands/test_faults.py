@@ -195,19 +195,12 @@ async def test_dropbear_closing_unstarted_channels_never_runs_a_command_twice(dr
 
     async def work(worker):
         for number in range(worker * 15, worker * 15 + 15):
-            failed, text = await agent._call("ssh_exec", {"command": f"echo {number} >> ledger"})
-            if not failed:
-                ran.add(number)
-            elif "OUTCOME_UNKNOWN" in text:
-                unknown.add(number)
+            failed, text = await agent._call("ssh_exec", {"command": f"echo {number} >> ledger", "pty": worker < 2})
+            assert not failed, text
 
-    ran, unknown = set(), set()
     async with connect({"web": make_relay(dropbear, delay=0.002).entry()}) as agent:
         await asyncio.gather(*map(work, range(8)))
-    ledger = [*map(int, (dropbear.home / "ledger").read_text().split())]
-    assert len(ledger) == len(set(ledger))
-    assert set(ledger) - unknown == ran
-    assert len(ran) == 120 or "Failed assertion" in dropbear.log()  # the same race can crash Dropbear
+    assert sorted(map(int, (dropbear.home / "ledger").read_text().split())) == [*range(120)]
 
 
 class Mute(EmbeddedHost):

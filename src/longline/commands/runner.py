@@ -155,14 +155,15 @@ class Runner(Transport):
             limit = 120_000 if channel.openssh and not login.powershell else 8_000
             if not channel.usable:
                 return
-            fits, held = len(request.encode()) <= limit, channel.dropbear and login.unix and not command.pty
+            fits, held = len(request.encode()) <= limit, channel.dropbear and login.unix
+            pty = Pty() if command.pty else None
             if fits and held:
-                process.sent = await channel.start_held(request)
+                process.sent = await channel.start_held(request, pty)
                 if not process.sent:
                     return
             elif fits:
                 process.sent = True
-                await channel.start(request, Pty() if command.pty else None)
+                await channel.start(request, pty)
             elif process.outer and not command.pty and not (login.powershell and command.stdin):
                 await (channel.start_held if held else channel.start)(speech.waiting(process.outer.markers))
             else:

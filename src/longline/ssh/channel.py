@@ -36,7 +36,6 @@ class _EarlyChannel(asyncssh.SSHClientChannel[bytes]):
     """
 
     answered = False
-
     refused = False
 
     @property
@@ -130,13 +129,17 @@ class Channel(asyncssh.SSHClientSession[bytes]):
         else:
             await asyncio.sleep(0)  # the request is on the wire after the task's first step; its answer isn't needed
 
-    async def start_held(self, command: str) -> bool:
+    async def start_held(self, command: str, pty: Pty | None = None) -> bool:
         """For a Unix shell on Dropbear, which closes its unstarted channels whenever any command exits.
 
         A request that crosses the close runs unseen. So the command waits for a line, which is sent
         once the request is granted. Says whether it was.
+
+        If the output of such a shell ends before Dropbear has seen it exit, Dropbear fails an assertion and drops
+        the connection. The `sleep` keeps the output open until then.
         """
-        self._starting = asyncio.create_task(self._request(f"sh -c 'read _' || exit; {command}", None))
+        hold = "sh -c 'read _ || { sleep 1 & exit 1; }' || exit"
+        self._starting = asyncio.create_task(self._request(f"{hold}; {command}", pty))
         await asyncio.wait([self._starting])
         if granted := self.usable and not self.refusal:
             self.write(b"\n")
