@@ -41,7 +41,7 @@ class Workload:
         self.contents = {blob: blob.read_bytes() for blob in self.blobs}
         self.jobs = [self.command] * 8 + [self.session, self.files, self.timeout, self.fan_out] * 2
         self.jobs += [self.detached, self.upload, self.download, self.copy, self.secret, self.cancelled]
-        self.jobs += [self.terminal, self.tunnel, self.directory, *[self.sudo] * bool(sudoers)]
+        self.jobs += [self.hurried, self.terminal, self.tunnel, self.directory, *[self.sudo] * bool(sudoers)]
 
     async def work(self, chance, calls):
         while self.outcomes.total() < calls:
@@ -78,6 +78,10 @@ class Workload:
         text = await self.call("ssh_exec", token, command=command, host=host, **how)
         self.witness.exited(token, text, code, "\n".join([token, *map(str, range(1, lines + 1))]))
 
+    async def hurried(self, chance, host=None, **how):
+        """Its stop races its end."""
+        await self.command(chance, host, timeout=chance.choice([0.002, 0.005, 0.02]), **how)
+
     async def timeout(self, chance, host=None, **how):
         token, limit = next(self.tokens), chance.choice([0.002, 0.01, 0.05, 0.2])
         command = f"sleep 5 & echo {token} $! >> {self.witness.ledger}; wait"
@@ -104,7 +108,7 @@ class Workload:
     async def session(self, chance, host):
         async with self.holding("ses", await self.call("ssh_session", host=host)) as session:
             for _ in range(6):
-                await chance.choice([self.command] * 9 + [self.timeout])(chance, session=session)
+                await chance.choice([self.command] * 8 + [self.timeout, self.hurried])(chance, session=session)
 
     async def terminal(self, chance, host):
         token = next(self.tokens)
