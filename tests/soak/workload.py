@@ -108,7 +108,7 @@ class Workload:
     async def session(self, chance, host):
         async with self.holding("ses", await self.call("ssh_session", host=host)) as session:
             for _ in range(6):
-                await chance.choice([self.command] * 8 + [self.timeout, self.hurried])(chance, session=session)
+                await chance.choice([self.command] * 6 + [self.hurried] * 3 + [self.timeout])(chance, session=session)
 
     async def terminal(self, chance, host):
         token = next(self.tokens)
