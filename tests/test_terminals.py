@@ -226,7 +226,10 @@ async def test_an_editor_takes_prose_but_not_what_leaves_it(listener, monkeypatc
 async def test_ordinary_shell_work_is_typed(listener):
     async with connect({"web": listener.entry()}) as agent:
         type_ = await opened(agent, until=r"\$")
-        for text in ("echo ", "reboot\n", "D=/tmp/build\n", "rm -rf $D/\n", "cat >f <<E\nreboot\nE\n"):
+        await type_("echo ", wait=0)
+        while "$ echo" not in await type_():  # until the screen confirms it, the guard doubts the start of the line
+            pass
+        for text in ("reboot\n", "D=/tmp/build\n", "rm -rf $D/\n", "cat >f <<E\nreboot\nE\n"):
             await type_(text, wait=0)
         assert "history" in (await type_.error(keys="up enter"))["message"]
         assert "no key" in (await type_.error(keys="hello"))["message"]
