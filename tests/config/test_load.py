@@ -109,6 +109,8 @@ def test_anchors_merges_and_blanks():
         ("transport: telnet", "exec, plain"),
         ("host_key: MD5:aa:bb", "SHA256"),
         ("key_file: ~/absent", "there is no file at"),
+        ("deny_patterns: ['rm[[:space:]]']", "would not match"),
+        ("deny_patterns: ['(?a)(?u)']", "not a regular expression"),
         ("password: {env: $PW}", "no $"),
         ("password: {env: A, file: b}", "{env: NAME}"),
         ("tags: ['a,b']", "not a tag"),

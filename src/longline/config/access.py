@@ -71,7 +71,7 @@ class Bind(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        return self.address in LOOPBACK_NAMES or self.address.startswith("127.")
+        return self.address in LOOPBACK_NAMES or bool(re.fullmatch(r"127\.[0-9.]+", self.address))
 
 
 def is_unguessable(path: str) -> bool:

@@ -1,22 +1,14 @@
-"""Reading the `http` section, `--bind`, and the credentials that come from elsewhere."""
+"""Reading the `http` section and `--bind`."""
 
-import os
 import re
-import secrets
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, get_args
 
 from longline.config import values
-from longline.config.access import Bind, Grant, Http, Mode, OAuth, Token, is_safe_url, is_unguessable
+from longline.config.access import Bind, Grant, Http, Mode, OAuth, Token, is_safe_url
 from longline.config.keys import Key, read_keys
-from longline.config.model import Config
 from longline.config.setting import Setting
 from longline.core.errors import ConfigError
-from longline.core.secret import Secret
-
-TOKEN_FILE = "http-token"
 
 
 def public_name(setting: Setting) -> str:
@@ -96,20 +88,3 @@ def read_bind(text: str | None, port: int | None) -> Bind:
         raise ConfigError("--bind: not an address and port.", "Write it as 127.0.0.1:8086, [::1]:8086 or 8086.")
     default = Bind()
     return Bind(found["six"] or found["name"] or default.address, int(number) if number else port or default.port)
-
-
-def with_credentials(config: Config, *, multi: bool) -> Config:
-    """Add LONGLINE_TOKEN and mcp-ssh-multi's saved path. If there is then no credential, make a token."""
-    http, path = config.http, config.http_path
-    saved = Path.home() / ".ssh-mcp" / "secret_path.txt"
-    if multi and path is None and saved.is_file():
-        path = Secret("value", "/" + saved.read_text("utf-8-sig").strip().removeprefix("/"), str(saved))
-    if "LONGLINE_TOKEN" in os.environ:
-        http = replace(http, tokens=(*http.tokens, Token("default", Secret("env", "LONGLINE_TOKEN", "LONGLINE_TOKEN"))))
-    if not (http.tokens or http.oauth or (path and is_unguessable(path.known() or ""))):
-        file = config.state_dir / TOKEN_FILE
-        if not (file.exists() and file.stat().st_size):
-            file.touch(0o600)
-            file.write_text(secrets.token_urlsafe() + "\n", "ascii")
-        http = replace(http, tokens=(Token("default", Secret("file", str(file), str(file))),), generated=file)
-    return replace(config, http=http, http_path=path, use_working_folder=False)

@@ -134,11 +134,7 @@ class _Host:
         # YAML reads the password 0123 as 83, and only the file can tell that from a true 83.
         if not isinstance(value, str) and (type(value) is not int or (secret and str(value) not in self._numbers)):
             raise _InDoubt(f"{name} is not text; put it in quotes")
-        return (
-            Setting(str(value), self.place.place, f"{self.place.key}.{name}", self.place.folder)
-            if value != ""
-            else None
-        )
+        return replace(self.place, value=str(value), key=f"{self.place.key}.{name}") if value != "" else None
 
     def _from_ssh_args(self) -> dict[str, Any]:
         fields: dict[str, Any] = {}

@@ -14,19 +14,22 @@ MAX_HOPS = 16
 def link_jumps(hosts: Mapping[str, Host], ssh_config: SshConfig) -> dict[str, Host]:
     """The hosts with `via` set. Call it once every source has added its hosts."""
 
-    def linked(host: Host, trail: tuple[str, ...]) -> Host:
+    def linked(host: Host, trail: tuple[str, ...], before: int) -> Host:
+        """`trail` is the hosts that are reached through this one, by `before` hops."""
         if not (host.jump and host.jump.hops):
             return host
         trail = (*trail, host.name)
         first, *others = (_hop(text, host.jump, hosts, ssh_config) for text in host.jump.hops)
-        if first.name in trail or len(trail) + len(others) > MAX_HOPS:
+        if first.name in trail:
             raise host.jump.setting.error(
                 f"the jump hosts form a loop: {' -> '.join([*trail, first.name])}",
                 "Give the host that is reached directly `jump: none`, or `ProxyJump none` in ssh_config.",
             )
+        if (before := before + len(host.jump.hops)) > MAX_HOPS:
+            raise host.jump.setting.error(f"{trail[0]} has over {MAX_HOPS} jump hosts", "Shorten the route.")
         if host.proxy and not (first.proxy or first.proxy_command):
             first = replace(first, proxy=host.proxy)
-        via = linked(first, trail)
+        via = linked(first, trail, before)
         for hop in others:  # as in ssh, the chain overrules a later hop's own route
             via = replace(hop, via=via)
         names = [*(hop.name for hop in via.route), host.name]
@@ -34,7 +37,7 @@ def link_jumps(hosts: Mapping[str, Host], ssh_config: SshConfig) -> dict[str, Ho
             raise host.jump.setting.error(f"the jump hosts form a loop: {' -> '.join(names)}", "Name each host once.")
         return replace(host, via=via)
 
-    return {name: linked(host, ()) for name, host in hosts.items()}
+    return {name: linked(host, (), 0) for name, host in hosts.items()}
 
 
 def _hop(text: str, jump: Jump, hosts: Mapping[str, Host], ssh_config: SshConfig) -> Host:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple, get_args
 
 from longline.config import routes, values
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 HOST_KEYS = {
     "host": Key("address", values.address),
-    "port": Key("port", values.whole_number(1, 65535)),
+    "port": Key("port", values.port),
     "username": Key("username", values.username),
     "key_file": Key("key_file", values.key_file),
     "passphrase": Key("passphrase", values.secret),
@@ -71,7 +71,7 @@ HOST_KEYS = {
     "max_stream_chars": Key("max_stream_chars", values.count),
     "max_read_bytes": Key("max_read_bytes", values.count),
     "local_paths": Key("local_paths", values.list_of(values.local_path)),
-    "tunnels": Key("tunnels", values.list_of(values.whole_number(1, 65535))),
+    "tunnels": Key("tunnels", values.list_of(values.port)),
     "connect_timeout": Key("connect_timeout_s", values.seconds),
     "keepalive": Key("keepalive_s", values.seconds),
     "keepalive_count": Key("keepalive_count", values.whole_number(1, 1000)),
@@ -126,7 +126,7 @@ def build_host(name: str, entry: Setting, found: Mapping[str, Any]) -> Host:
     given = {field: value for field, value in found.items() if value is not None}
     policy = Policy(**{field: given.pop(field) for field in POLICY_FIELDS & given.keys()})
     if "address" not in given:
-        given["address"] = values.address(Setting(name, entry.place, entry.key, entry.folder))
+        given["address"] = values.address(entry.holding(name))
     if given.get("login_steps") and given.get("transport") not in ("shell", "device"):
         raise entry.error(
             "has login_steps, which only a terminal can take: its commands would run on the first machine instead",
@@ -143,7 +143,7 @@ def build_host(name: str, entry: Setting, found: Mapping[str, Any]) -> Host:
 def _unknown_key(name: str, setting: Setting, table: Mapping[str, Key]) -> ConfigError:
     if setting.value is None and not (name.isidentifier() and closest(name, table)):
         # `{password:abc}` and `{password: a,bc}` both turn a secret into a key that has no value.
-        parent = Setting(None, setting.place, setting.key.removesuffix(name).rstrip("."), setting.folder)
+        parent = replace(setting, key=setting.key.removesuffix(name).rstrip("."))
         return parent.error(
             "has an unknown key with no value", "Put a space after each colon, and quote a value that holds a comma."
         )

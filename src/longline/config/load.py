@@ -8,7 +8,8 @@ from typing import Any
 
 from longline.config import ssh_mcp_server, values, variables
 from longline.config.folders import DEFAULT_FILE, config_folder, make_state_folder
-from longline.config.http import read_http, with_credentials
+from longline.config.http import read_http
+from longline.config.http_credentials import with_credentials
 from longline.config.json_file import read_json
 from longline.config.jumps import link_jumps
 from longline.config.keys import HOST_KEYS, POLICY_FIELDS, TOP_KEYS, Entry, build_host, read_keys
@@ -22,7 +23,6 @@ from longline.config.text_file import Inputs, read_bytes
 from longline.config.variables import Variables
 from longline.config.yaml_file import read_yaml
 from longline.core.errors import ConfigError
-from longline.core.text import printable
 
 __all__ = ["Sources", "load_config"]
 
@@ -42,8 +42,7 @@ def load_config(sources: Sources, instead: Inputs | None = None) -> Config:
     env = variables.read_variables(inputs, multi=multi)
     flags = ssh_mcp_server.read_flags(sources)
     ssh_config = SshConfig(flags["--ssh-config-file"].text() if "--ssh-config-file" in flags else None)
-    inputs |= {file: read_bytes(file) for file in ssh_config.files if file.is_file()}
-    inputs |= dict.fromkeys(ssh_config.absent)
+    inputs |= ssh_config.inputs
     code = env.get("SSH_MCP_2FA_CODE")
     others = [
         *ssh_mcp_server.ssh_entries(sources, code),
@@ -94,8 +93,8 @@ def _named_file(sources: Sources, env: Variables) -> Path | None:
         return None
     path = values.local_path(named)
     if not os.path.exists(path) or os.path.isdir(path):
-        raise ConfigError(
-            printable(f"{named.origin}: there is no file at {path}."),
+        raise named.error(
+            f"there is no file at {path}",
             "Correct the path. Make it absolute: an MCP client may start Longline in any folder.",
         )
     return path

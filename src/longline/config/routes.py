@@ -14,8 +14,7 @@ _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>[^:]+)@)?(?P<host>\[[^\]]+\]|[^:@]+)(
 
 
 def jump(setting: Setting) -> Jump:
-    items = setting.value if isinstance(setting.value, list) else [setting]
-    hops = tuple(hop.strip() for item in items for hop in values.line(item).split(","))
+    hops = _names(setting)
     return Jump(() if [hop.lower() for hop in hops] in (["none"], ["false"]) else hops, setting)
 
 
@@ -27,7 +26,7 @@ def hop_fields(text: str, setting: Setting) -> dict[str, object]:
     readers = {
         "host": ("address", values.address),
         "user": ("username", values.username),
-        "port": ("port", values.whole_number(1, 65535)),
+        "port": ("port", values.port),
     }
     return {name: read(setting.holding(parts[part])) for part, (name, read) in readers.items() if parts[part]}
 

@@ -36,22 +36,19 @@ class SshConfig:
         folder = Path(os.path.expanduser("~/.ssh"))
         self._blocks: list[Block] = []
         self._ran: dict[str, bool] = {}
-        self.absent: list[Path] = []
-        """The files that would be read if they were there."""
+        self.inputs = reader.inputs
         if path is None:
             for file in (folder / "config", SYSTEM_FILE):
                 if os.path.isfile(file):
                     self._blocks += reader.read(file, file.parent)
                 else:
-                    self.absent.append(file)
+                    self.inputs[file] = None
         elif str(path) != "none":
             named = Path(os.path.expanduser(path)).absolute()
             if not os.path.exists(named):
                 raise ConfigError(printable(f"There is no ssh_config file at {named}."), "Correct the path.")
             self._blocks = reader.read(named, folder, trusted=True)
         self._final_pass = reader.final_pass
-        self.files = tuple(reader.files)
-        """Every file that was read, includes too."""
 
     def aliases(self, patterns: str | Iterable[str] = "*") -> list[str]:
         """The names on Host lines that hold no wildcard and match, in the file's order. `!name` leaves one out."""
@@ -94,7 +91,7 @@ def _place(lookup: Lookup) -> dict[str, Any]:
     if line := lookup.first("user"):
         fields["username"] = values.username(line.setting.holding(line.word()))
     if line := lookup.first("port"):
-        fields["port"] = values.whole_number(1, 65535)(line.setting.holding(line.word()))
+        fields["port"] = values.port(line.setting.holding(line.word()))
     if (line := lookup.first("connecttimeout")) and (text := line.word().lower()) != "none":
         if not re.fullmatch("([0-9]{1,9}[smhdw])*[0-9]{0,9}", text):
             raise line.setting.error("is not a time", "Write it like 30 or 1m30s.")

@@ -10,6 +10,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Sequence
 
+from longline.config import values
 from longline.config.ssh_config_syntax import Block, Line, Patterns
 
 EXEC_LIMIT_S = 10
@@ -149,13 +150,18 @@ class Lookup:
                 raise line.setting.error(
                     f"its command did not finish in {EXEC_LIMIT_S} s", "It must end without asking anything."
                 ) from None
+            except OSError as error:
+                raise line.setting.error(
+                    f"its command could not be started: {error.strerror}", "Check SHELL."
+                ) from None
             self._ran[command] = ended.returncode == 0
         return self._ran[command]
 
     def _qualified(self, name: str) -> str:
         domains = self.first("canonicaldomains")
-        most_dots = self.word("canonicalizemaxdots")
-        if domains and ":" not in name and name.count(".") <= (int(most_dots) if most_dots.isdecimal() else 1):
+        line = self.first("canonicalizemaxdots")
+        most_dots = values.whole_number(0, 2**31)(line.setting.holding(line.word())) if line else 1
+        if domains and ":" not in name and name.count(".") <= most_dots:
             for domain in domains.words():
                 with contextlib.suppress(OSError, UnicodeError):
                     socket.getaddrinfo(f"{name}.{domain}.", None)

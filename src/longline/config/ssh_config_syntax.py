@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from longline.config.setting import Setting
+from longline.config.text_file import Inputs, decoded, read_bytes
 from longline.core.errors import ConfigError
 from longline.core.text import printable
 
 MAX_DEPTH = 16
-_LINE = re.compile(r"\s*([^\s=#][^\s=]*)\s*=?\s*(.*?)\s*")
+_LINE = re.compile(r"([^\s=#][^\s=]*)\s*=?\s*(.*)")
 _PIECE = re.compile(r"""\\(["'\\ ])|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([ \t]+)|([^"'])""")
 _ESCAPE = re.compile(r"""\\(["'\\])""")
 
@@ -77,7 +78,7 @@ class Block:
 
 class Reader:
     def __init__(self) -> None:
-        self.files: list[Path] = []
+        self.inputs: Inputs = {}
         self.final_pass = False
         """Whether some `Match final`, applicable or not, asks for the files to be gone through twice."""
 
@@ -85,7 +86,7 @@ class Reader:
         """`folder` is where a relative Include starts. A file that the user named is `trusted` whatever its mode."""
         blocks = [Block()]
         for number, text in enumerate(self._text(path, trusted).split("\n"), 1):
-            if not (parts := _LINE.fullmatch(text)):
+            if not (parts := _LINE.fullmatch(text.strip())):
                 continue
             line = Line(parts[1].lower(), Setting(parts[2], f"{path}:{number}", parts[1], Path.cwd()))
             if line.keyword == "host":
@@ -101,19 +102,15 @@ class Reader:
 
     def _included(self, line: Line, folder: Path, depth: int) -> list[Block]:
         if depth > MAX_DEPTH:
-            raise line.setting.error("nests too deeply", "Check that no file includes itself.")
+            raise line.setting.error(
+                f"nests too deeply: over {MAX_DEPTH} levels", "Check that no file includes itself."
+            )
         patterns = [os.path.join(glob.escape(str(folder)), os.path.expanduser(word)) for word in line.words()]
         paths = [Path(name) for pattern in patterns for name in sorted(glob.glob(pattern)) if os.path.isfile(name)]
         return [block for path in paths for block in self.read(path, folder, depth=depth)]
 
     def _text(self, path: Path, trusted: bool) -> str:
-        try:
-            status = path.stat()
-            text = path.read_text("utf-8-sig", "surrogateescape")
-        except OSError as error:
-            raise ConfigError(
-                printable(f"Cannot read {path}: {error.strerror}."), "Check the path and its permissions."
-            ) from error
+        data, status = read_bytes(path), path.stat()
         if (
             sys.platform != "win32"
             and not trusted
@@ -123,5 +120,6 @@ class Reader:
                 printable(f"{path} can be changed by another user, and it can name commands to run."),
                 "Make it yours, with mode 600. `ssh` refuses it too.",
             )
-        self.files.append(path)
-        return text
+        if path.is_file():  # a pipe can be read only once
+            self.inputs[path] = data
+        return decoded(data, path, "surrogateescape")  # ssh takes a comment in any encoding

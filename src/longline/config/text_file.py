@@ -1,5 +1,6 @@
 """Reading a file of settings."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from longline.core.errors import ConfigError
@@ -20,6 +21,13 @@ def read_bytes(path: Path) -> bytes:
     if len(data) > MAX_BYTES:
         raise file_error(path, f"is larger than {MAX_BYTES} bytes", "Check that this is the file of settings.")
     return data
+
+
+def decoded(data: bytes, path: Path, errors: str = "strict") -> str:
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return data.decode("utf-8-sig", errors)
+    raise file_error(path, "is not UTF-8 text", "Save the file as UTF-8.")
 
 
 def file_error(place: object, problem: str, fix: str) -> ConfigError:

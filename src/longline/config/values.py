@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 from longline.config.model import LoginStep
 from longline.config.setting import Setting
 from longline.core.secret import Secret
+from longline.core.text import printable
 from longline.shell.template import PLACEHOLDER, Template
 
 T = TypeVar("T")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
 YEAR_S = 365 * 24 * 3600
+_POSIX_CLASS = re.compile(r"(?<!\\)\[:(al(num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper):\]")
 _ASKS_FOR_SECRET = re.compile(r"(?i)assword|assphrase|secret|token|code|\bpin\b|密码")
 
 
@@ -41,7 +43,7 @@ def line(setting: Setting) -> str:
 
 
 def prose(setting: Setting) -> str:
-    return " ".join(setting.text().split())
+    return printable(" ".join(setting.text().split()))
 
 
 def username(setting: Setting) -> str:
@@ -67,6 +69,7 @@ def whole_number(low: int, high: int) -> Callable[[Setting], int]:
 
 
 count = whole_number(1, 2**53)
+port = whole_number(1, 65535)
 
 
 def seconds(setting: Setting) -> float:
@@ -127,9 +130,11 @@ def regex(setting: Setting) -> re.Pattern[str]:
         raise setting.error(
             "has a pattern that is empty or holds a control character", "Write it on one line, in single quotes."
         )
+    if _POSIX_CLASS.search(text):
+        raise setting.error("has a class such as [:space:], which would not match", r"Write \s, \d, \w or a range.")
     try:
         return re.compile(text)
-    except (re.error, OverflowError) as error:
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise setting.error(
             f"is not a regular expression: {error}", "Correct it, and put it in single quotes."
         ) from None

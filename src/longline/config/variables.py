@@ -11,7 +11,7 @@ from longline.config import values
 from longline.config.keys import Entry, Key
 from longline.config.setting import Setting
 from longline.config.spellings import Spelling, listed, milliseconds, patterns, read_spelled
-from longline.config.text_file import Inputs, file_error, read_bytes
+from longline.config.text_file import Inputs, decoded, file_error, read_bytes
 from longline.core.errors import ConfigError
 
 Variables = Mapping[str, Setting]
@@ -61,7 +61,7 @@ def log_level(setting: Setting) -> str:
 _SERVER = {
     "MCP_SERVER_NAME": Key("server_name", values.line),
     "MCP_SERVER_VERSION": Key("server_version", values.line),
-    "MCP_PORT": Key("http_port", values.whole_number(1, 65535)),
+    "MCP_PORT": Key("http_port", values.port),
     "MCP_SECRET_PATH": Key("http_path", lambda path: values.secret(replace(path, value=_url_path(path)))),
     "LOG_LEVEL": Key("log_level", log_level),
     "SSH_MCP_LOG_LEVEL": Key("log_level", log_level),
@@ -128,12 +128,7 @@ def _env_file(path: Path, wanted: set[str], inputs: Inputs) -> dict[str, Setting
     from dotenv.parser import parse_stream
 
     data = inputs[path] = inputs.get(path) or read_bytes(path)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise file_error(path, "is not UTF-8 text", "Save the file as UTF-8.")
+    text = decoded(data, path)
     places = {}
     for binding in parse_stream(io.StringIO(text)):
         blank = binding.original.string.removesuffix(binding.original.string.lstrip())

@@ -11,6 +11,7 @@ from longline.core.errors import HostNotFound, InvalidArgument
 
 MAX_SELECTOR_CHARS = 64_000
 MAX_PATTERNS = 64
+MAX_PATTERN_CHARS = 255
 
 
 def select(config: Config, selector: str | None) -> list[Host]:
@@ -23,6 +24,8 @@ def select(config: Config, selector: str | None) -> list[Host]:
     terms = dict.fromkeys(term.strip() for term in (selector or "").split(",") if term.strip())
     if len(selector or "") > MAX_SELECTOR_CHARS or len(terms.keys() - hosts.keys()) > MAX_PATTERNS:
         raise InvalidArgument(f"host takes at most {MAX_SELECTOR_CHARS} characters and {MAX_PATTERNS} patterns.")
+    if any(len(term) > MAX_PATTERN_CHARS for term in terms.keys() - hosts.keys()):  # fnmatch is quadratic in `[`
+        raise InvalidArgument(f"A pattern in host may have at most {MAX_PATTERN_CHARS} characters.")
     if not terms and len(hosts) > 1:
         raise InvalidArgument("Several hosts are registered, so host is required.", _choices(config, ""))
     chosen: dict[str, Host] = {} if terms else dict(hosts)
