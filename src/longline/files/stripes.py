@@ -1,6 +1,7 @@
-"""Moving a file's blocks over up to four SFTP channels, since OpenSSH lets only 2 MB travel on each."""
+"""Moving a file's blocks over several SFTP channels, since OpenSSH lets only 2 MB travel on each."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -14,10 +15,10 @@ from longline.ssh.sftp_wire import Open, Refused
 Move = Callable[[Sftp, bytes, int, int], Awaitable[None]]
 """Takes a channel, a handle, an offset and a length. It sends its request at once, not when awaited."""
 
-_EXTRA_CHANNELS = 3
+_EXTRA_CHANNELS = 6
 _STRIPE_FROM_BYTES = 16 << 20
-_IN_FLIGHT_BYTES = 3 << 20
-_FLUSH_PAUSE_S = 0.02
+_IN_FLIGHT_BYTES = 9 << 18  # a little more than the window
+_FLUSH_BYTES = 8 << 20
 
 
 class Stripes:
@@ -37,6 +38,7 @@ class Stripes:
         self._ready = ready
         self._taken = self._done = start
         self._unconfirmed = {start}
+        self._flush_at = math.inf
         self._joining: set[asyncio.Task[None]] = set()
 
     @property
@@ -53,7 +55,7 @@ class Stripes:
         # again, which costs a sixth of the speed on loopback. The pages are never touched.
         bytes(16 << 20)
         helpers = [asyncio.create_task(self._help(extras)) for _ in range(_EXTRA_CHANNELS)]
-        helpers += [asyncio.create_task(_keep_flushing(extras))] if flushing else []
+        self._flush_at = _FLUSH_BYTES if flushing else math.inf
         self._joining.update(helpers)
         try:
             await self._pump(sftp, handle)
@@ -69,9 +71,9 @@ class Stripes:
             if opened is None or self._taken == self._size:
                 return
             self._joining.discard(asyncio.current_task())
-            await self._pump(*opened)
+            await self._pump(*opened, may_flush=True)
 
-    async def _pump(self, sftp: Sftp, handle: bytes) -> None:
+    async def _pump(self, sftp: Sftp, handle: bytes, *, may_flush: bool = False) -> None:
         in_flight: deque[tuple[int, int, Awaitable[None]]] = deque()
         try:
             while in_flight or self._taken < self._size:
@@ -87,21 +89,17 @@ class Stripes:
                     self._unconfirmed.remove(offset)
                     self._done += length
                     self._progress(self._done, self._size)
+                if may_flush and self._done >= self._flush_at and self._taken < self._size:
+                    # One channel at a time waits for the disk, and the others take over its share.
+                    self._flush_at = math.inf
+                    await sftp.fsync(handle)
+                    self._flush_at = self._done + _FLUSH_BYTES
         except BaseException:
             self._taken = self._size
             for *_, moved in in_flight:
                 if asyncio.iscoroutine(moved):
                     moved.close()
             raise
-
-
-async def _keep_flushing(extras: "Extras") -> None:
-    async with AsyncExitStack() as stack:
-        if opened := await extras.open(stack):
-            sftp, handle = opened
-            while True:
-                await sftp.fsync(handle)
-                await asyncio.sleep(_FLUSH_PAUSE_S)
 
 
 class Extras:

@@ -102,13 +102,16 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
             raise
         return sftp
 
-    async def handshake(self) -> None:
+    async def handshake(self, like: "Sftp | None" = None) -> None:
+        """`like` is another channel to the same server, which saves asking for its limits."""
         self._write(wire.INIT)
         await asyncio.wait([self._version], timeout=STALL_S)
         if not self._version.done():
             self._fail(self._not_started(f"it gave no answer in {duration(STALL_S)}"))
         self.require_open()
-        if _LIMITS in self._extensions:
+        if like:
+            self.block_bytes, self.max_handles = like.block_bytes, like.max_handles
+        elif _LIMITS in self._extensions:
             _, read_bytes, write_bytes, handles, *_ = await self._extended(_LIMITS, parse=Packet.numbers)
             self.block_bytes = min(limit or _PORTABLE_BLOCK_BYTES for limit in (read_bytes, write_bytes))
             self.block_bytes = min(self.block_bytes, _MAX_BLOCK_BYTES)

@@ -46,7 +46,7 @@ class SftpChannels:
         sftp, slot = opened
         sftp.ended.add_done_callback(lambda _: slot.release())
         try:
-            await sftp.handshake()
+            await sftp.handshake(like=self._kept)
             yield sftp
         finally:
             sftp.close()
