@@ -110,3 +110,5 @@ def main() -> None:
     except LonglineError as error:
         click.echo(printable(f"longline: {error.message}\n{error.suggestion}".strip(), keep="\n"), err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares the interpreter a last search of every module for garbage

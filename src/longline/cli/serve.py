@@ -27,12 +27,13 @@ def serve(words: tuple[str, ...], sources: Sources, http: bool, bind: str | None
     if not http and (bind or public_name):
         raise click.UsageError("--bind and --public-name need --http.")
     gc.disable()  # importing the SDK makes many objects and no garbage; collecting meanwhile costs a fifth of the start
+    from longline.cli.sdk import import_sdk
     from longline.config.load import load_config
     from longline.service.reload import Reloader
 
     config = load_config(replace(sources, words=words, http=http))
     reloader = Reloader(config)
-    _import_sdk()
+    import_sdk()
     log_to_stderr(config.log_level, reloader.secrets)
     for warning in config.warnings:
         logging.getLogger(__name__).warning("%s", warning)
@@ -54,14 +55,3 @@ def serve(words: tuple[str, ...], sources: Sources, http: bool, bind: str | None
     new_loop().run_until_complete(serving)
     logging.shutdown()
     os._exit(0)
-
-
-def _import_sdk() -> None:
-    """It defines hundreds of models, of which a server uses a few dozen. So each is compiled on its first use."""
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True
-    try:
-        import mcp  # noqa: F401
-    finally:
-        del BaseModel.model_config["defer_build"]
