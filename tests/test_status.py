@@ -16,7 +16,7 @@ from longline.guard.classify import classify
 from longline.guard.verdict import Risk, Scope
 from tests.rig import connect, need
 
-PROBES = [probe for section in facts.SECTIONS.values() for probe in section]
+PROBES = [facts.INSTALLED, *(probe for section in facts.SECTIONS.values() for probe in section)]
 
 
 @pytest.fixture

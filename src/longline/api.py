@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from longline.config.load import Sources, load_config
 from longline.config.sources import DIALECTS
 from longline.core import errors
-from longline.core.output import SPOOL_BYTES
+from longline.core.output import Capture
 from longline.core.text import decode
 from longline.service.action import Action
 from longline.service.commands import Execute
@@ -145,7 +145,7 @@ class Hosts:
             if value is not None and not value > 0:
                 raise errors.InvalidArgument(f"{name} must be above 0.")
         action = Execute(command, cwd, stdin, sudo=sudo)
-        return await self._perform("run", action, Options(timeout, batch=batch), _Capture)
+        return await self._perform("run", action, Options(timeout, batch=batch), _capturing)
 
     async def read(self, path: str, *, sudo: bool = False) -> dict[str, str]:
         """All of a UTF-8 file, with secrets masked."""
@@ -240,26 +240,19 @@ class Host:
         return done
 
 
-class _Capture:
-    """A command's two streams apart, which the run's own spool does not keep."""
+def _capturing(part: Part) -> Callable[[], Completed | errors.LonglineError]:
+    kept = Capture(part.job.host.max_output_bytes)
+    part.output.tap = kept.add
+    return partial(_completed, part, kept)
 
-    def __init__(self, part: Part) -> None:
-        self._part = part
-        self._streams = (bytearray(), bytearray())
-        self._room = min(part.job.host.max_output_bytes or SPOOL_BYTES, SPOOL_BYTES)
-        part.output.tap = self._add
 
-    def _add(self, data: bytes, stderr: bool) -> None:
-        self._streams[stderr].extend(data[: max(self._room, 0)])
-        self._room -= len(data)
-
-    def __call__(self) -> Completed | errors.LonglineError:
-        part, (stdout, stderr) = self._part, (decode(bytes(stream)) for stream in self._streams)
-        if part.error:
-            part.error.output = part.error.output or stdout + stderr
-            return part.error
-        ending, notes = part.result, tuple(part.output.notes)
-        return Completed(ending.code, ending.signal, stdout, stderr, part.seconds, max(-self._room, 0), notes)
+def _completed(part: Part, kept: Capture) -> Completed | errors.LonglineError:
+    stdout, stderr = (decode(bytes(stream)) for stream in kept.streams)
+    if part.error:
+        part.error.output = part.error.output or stdout + stderr
+        return part.error
+    ending, notes = part.result, tuple(part.output.notes)
+    return Completed(ending.code, ending.signal, stdout, stderr, part.seconds, kept.omitted, notes)
 
 
 def _whole_text(part: Part) -> str | errors.LonglineError:

@@ -107,3 +107,19 @@ async def test_an_answer_without_the_sealed_question_approves_nothing(recorder):
                 "ssh_exec", {"command": "touch f"}, input_responses=yes, request_state=approval
             )
     assert recorder.logins() == 0
+
+
+@ERAS
+async def test_identical_calls_at_once_share_no_approval(embedded, mode):
+    request, failed = {"command": "echo x >> log"}, []
+
+    async def call():
+        failed.append((await agent.client.call_tool("ssh_exec", request)).is_error)
+
+    async with connect({"web": embedded.entry(mode="ask")}, mode=mode) as agent:
+        decide_in_terminal(await agent.error("ssh_exec", **request), approved=True)
+        async with anyio.create_task_group() as calls:
+            for _ in range(5):
+                calls.start_soon(call)
+    assert failed.count(False) == 1
+    assert (embedded.home / "log").read_text() == "x\n"

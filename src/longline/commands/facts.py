@@ -60,7 +60,6 @@ SECTIONS: dict[str, tuple[Probe, ...]] = {
         Probe("tasks", "ps -A -o pid,nlwp", parse.tasks, may_hang=True),
         Probe("tasks", "ps -A -o pid", parse.tasks, may_hang=True),
         *_SERVICES,
-        Probe("installed", "systemctl list-unit-files --type=service --no-legend", parse.count, may_hang=True),
     ),
     "processes": (
         Probe("processes", "ps -A -ww -o pid,user,pcpu,rss,args", parse.processes, may_hang=True),
@@ -73,6 +72,9 @@ SECTIONS: dict[str, tuple[Probe, ...]] = {
     ),
     "services": _SERVICES,
 }
+
+INSTALLED = Probe("installed", "systemctl list-unit-files --type=service --no-legend", parse.count, may_hang=True)
+"""In no section, since it takes longer than all of the summary together."""
 
 # `patient` runs a program beside a watchdog. Both succeed once a fact is settled, so that its fallbacks are skipped.
 _PRELUDE = f"""exec 2>/dev/null; export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"

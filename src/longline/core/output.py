@@ -15,6 +15,7 @@ SPOOL_BYTES = 64 << 20
 TAIL_BYTES = 1 << 20
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+_NOT_CONTROL = bytes(byte for byte in range(256) if not _CONTROL.match(chr(byte)))
 
 
 class Filter(Protocol):
@@ -40,6 +41,8 @@ class Excerpt:
 
 
 def show(data: bytes) -> str:
+    if not data.translate(None, _NOT_CONTROL):  # ten times as fast as the search
+        return decode(data)
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", decode(data))
 
 
@@ -76,6 +79,23 @@ def excerpt(start: bytes, end: bytes, total: int, budget: int, offset: int = 0) 
     head = first_part(start, budget * 2 // 5)
     tail = last_part(end[max(0, len(end) - (total - len(head))) :], budget * 3 // 5)
     return Excerpt(show(head), total - len(head) - len(tail), show(tail), offset + len(head))
+
+
+class Capture:
+    """The start of stdout and of stderr apart, which the spool does not keep. `add` serves as an `Output.tap`."""
+
+    def __init__(self, max_bytes: int | None, max_stream_bytes: int = SPOOL_BYTES) -> None:
+        self.streams = (bytearray(), bytearray())
+        self.omitted = 0
+        self._room = min(max_bytes or SPOOL_BYTES, SPOOL_BYTES)
+        self._max_stream_bytes = max_stream_bytes
+
+    def add(self, data: bytes, stderr: bool) -> None:
+        stream = self.streams[stderr]
+        taken = data[: min(self._room, self._max_stream_bytes - len(stream))]
+        stream.extend(taken)
+        self._room -= len(taken)
+        self.omitted += len(data) - len(taken)
 
 
 class _Stream:

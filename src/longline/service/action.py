@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from longline.commands.command import NOT_STARTED, directory
@@ -19,6 +20,7 @@ from longline.service.judging import check_resolved, judge, refusal
 from longline.store.database import Store
 
 if TYPE_CHECKING:
+    from longline.files.backend import Located
     from longline.files.remote import RemoteFiles
     from longline.service.registry import Registry
     from longline.service.remote import Remote
@@ -111,6 +113,10 @@ class Job:
 
     def progress(self, done: int, total: int) -> None:
         self.done, self.total = done, total
+
+    async def locate(self, path: str) -> "Located":
+        """Have the host resolve a path that is to be read. Raises unless policy allows where it leads."""
+        return await self.files.locate(path, partial(self.check_path, write=False))
 
     def check_path(self, path: str, *, write: bool) -> None:
         """Raises unless policy allows this path, which the host has resolved."""

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 from longline.commands.command import STOPPED, UNCONFIRMED, directory
 from longline.config.model import Host
-from longline.core.errors import Cancelled, CommandTimeout, LonglineError, OutcomeUnknown, RolledBack, Unsupported
+from longline.core.errors import (
+    Cancelled,
+    CommandTimeout,
+    InvalidArgument,
+    LonglineError,
+    OutcomeUnknown,
+    RolledBack,
+    Unsupported,
+)
 from longline.core.results import Exit, Launched
 from longline.service.action import Action, Demand, Job
 from longline.shell.detached import KEEP_DAYS, LAYOUT, Plan, State
@@ -66,11 +74,16 @@ async def record(job: Job) -> Detached:
 
 
 async def launch(job: Job, row: Detached, plan: Plan) -> None:
+    cwd = directory(job.host.cwd, job.demand.cwd)
     try:
-        await folder(job.remote, row).launch(plan, directory(job.host.cwd, job.demand.cwd))
+        await folder(job.remote, row).launch(plan, cwd)
     except LonglineError as error:
         if not isinstance(error, OutcomeUnknown):
             job.store.detached.remove(row)
+        if cwd and isinstance(error, Unsupported) and "cd:" in error.output:  # as every shell begins its complaint
+            raise InvalidArgument(
+                f"The directory {cwd!r} can't be entered on {job.host.name}. Nothing was run.", output=error.output
+            ) from None
         raise
     finally:
         job.remote.runner.changed()

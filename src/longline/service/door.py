@@ -124,8 +124,7 @@ class Service:
 
     async def disconnect(self, caller: Caller, selector: str) -> None:
         hosts = {host.name for host in select(self.view(caller), selector)}
-        working = [part.job for run in self.registry for part in run.parts if not part.done]
-        if busy := {each.host.name for job in working for each in job.with_partners} & hosts:
+        if busy := {job.host.name for job in self.registry.jobs_at_work()} & hosts:
             raise InvalidArgument(
                 f"{min(busy)} has runs at work, whose outcome a disconnect would lose.",
                 "Wait for them or stop them first; ssh_hosts lists them.",

@@ -3,7 +3,6 @@
 import stat
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TypeVar
 
 from longline.core.errors import InvalidArgument
@@ -137,7 +136,7 @@ class ListDir(FileAction[Listing | FileInfo]):
         return Demand(f"list {self.path}", reads=(self.path,), sudo=self.sudo)
 
     async def act(self, job: Job) -> Listing | FileInfo:
-        found = await job.files.locate(self.path, partial(job.check_path, write=False))
+        found = await job.locate(self.path)
         if found.stat is None:
             raise failures.not_found(found.path)
         if not stat.S_ISDIR(found.stat.mode):
@@ -173,7 +172,7 @@ class ReadFile(FileAction[Text | Binary]):
         return Demand(f"read {self.path}", reads=(self.path,), sudo=self.sudo)
 
     async def act(self, job: Job) -> Text | Binary:
-        file = await job.files.locate(self.path, partial(job.check_path, write=False))
+        file = await job.locate(self.path)
         size = failures.regular(file).size
         if self.tail:
             part = await job.files.tail(file, self.tail)

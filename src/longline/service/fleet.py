@@ -61,8 +61,13 @@ class Fleet:
             self._tasks.start(self._disconnect_if_idle(remote))
 
     def load_ahead(self) -> asyncio.Task[object]:
-        """Load what the first call needs while the model is still thinking, off the start-up path."""
-        return self._tasks.start(asyncio.to_thread(_load))
+        """Load what the first call needs while the model is still thinking, off the start-up path.
+
+        The SSH library has a thread to itself, since its import waits for programs that look for system libraries.
+        """
+        loading = self._tasks.start(asyncio.to_thread(importlib.import_module, "longline.service.remote"))
+        self._tasks.start(asyncio.to_thread(_load_rest))
+        return loading
 
     def connect_ahead(self) -> None:
         """Log in to every host in the background. A failure is only logged."""
@@ -89,13 +94,12 @@ class Fleet:
             await self._dialer.close()
 
     async def _disconnect_if_idle(self, remote: "Remote") -> None:
-        working = [part.job for run in self._registry for part in run.parts if not part.done]
-        if not any(each.remote is remote for job in working for each in job.with_partners):
+        if not any(job.remote is remote for job in self._registry.jobs_at_work()):
             await remote.disconnect()
             self._retired.discard(remote)
 
 
-def _load() -> None:
-    for module in ("longline.service.remote", "re2", "longline.files.remote", "longline.service.writing"):
-        importlib.import_module(module)
+def _load_rest() -> None:
     all_rules()
+    for module in ("re2", "longline.files.remote", "longline.service.writing"):
+        importlib.import_module(module)

@@ -3,17 +3,20 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from operator import attrgetter
 from time import monotonic
 from typing import TypeVar
 
 from longline.core.errors import IdNotFound, LimitReached
 from longline.core.tasks import Tasks
+from longline.service.action import Job
 from longline.service.demand import Caller
 from longline.service.handles import Handle
 from longline.service.runs import Run
 
 H = TypeVar("H", bound=Handle)
 
+# Each for one caller, so that none can crowd out another.
 MAX_ACTIVE_RUNS = 256
 MAX_FINISHED_RUNS = 100
 MAX_SPOOLED_BYTES = 512 << 20
@@ -29,12 +32,20 @@ class Registry:
     def __iter__(self) -> Iterator[Run]:
         return iter(list(self._runs.values()))
 
+    def runs(self, owner: str) -> list[Run]:
+        return [run for run in self._runs.values() if run.owner == owner]
+
+    def jobs_at_work(self) -> list[Job]:
+        return [job for run in self for part in run.parts if not part.done for job in part.job.with_partners]
+
     def make_room(self, caller: Caller) -> None:
-        """Forget the oldest finished runs, or refuse if this caller has too many at work."""
-        if sum(not run.done and run.owner == caller.owner for run in self) >= MAX_ACTIVE_RUNS:
+        """Forget those of this caller's runs that ended longest ago, or refuse if it has too many at work."""
+        runs = self.runs(caller.owner)
+        finished = sorted((run for run in runs if run.done), key=attrgetter("ended_at"), reverse=True)
+        if len(runs) - len(finished) >= MAX_ACTIVE_RUNS:
             raise LimitReached(f"{MAX_ACTIVE_RUNS} runs are at work already.", "Wait for some, or stop them.")
         spooled = 0
-        for age, run in enumerate(run for run in reversed(list(self)) if run.done):
+        for age, run in enumerate(finished):
             spooled += sum(part.output.spooled for part in run.parts)
             if age >= MAX_FINISHED_RUNS or (age and spooled > MAX_SPOOLED_BYTES):
                 self.forget(run)

@@ -121,9 +121,13 @@ class Run:
         return self.task.done()
 
     @property
+    def ended_at(self) -> float:
+        """The present, while any part is at work."""
+        return max(part.ended_at or monotonic() for part in self.parts)
+
+    @property
     def seconds(self) -> float:
-        ends = [part.ended_at or monotonic() for part in self.parts]
-        return max(ends) - self._began
+        return self.ended_at - self._began
 
     @property
     def held_up(self) -> bool:

@@ -50,12 +50,13 @@ class ReadStatus(Action[Status]):
     section: str = "summary"
     filter: str = ""
     """Only carried along: matching it before redaction would let a caller guess at secrets."""
+    count_installed: bool = False
 
     def demand(self) -> Demand:
         return Demand(f"status: {self.section}")
 
     async def perform(self, job: Job) -> Status:
-        host, wanted = job.host, facts.SECTIONS[self.section]
+        host, wanted = job.host, facts.SECTIONS[self.section] + (facts.INSTALLED,) * self.count_installed
         if host.transport == "device":
             raise _no_posix(job, "is a device", "its own commands, such as show version")
         probes = _permitted(host, wanted, powershell=False)

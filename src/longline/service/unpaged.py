@@ -2,7 +2,6 @@
 
 import stat
 from dataclasses import dataclass, replace
-from functools import partial
 
 from longline.core.errors import FileNotFound
 from longline.core.results import Exit
@@ -28,7 +27,7 @@ class Describe(FileAction[FileInfo | None]):
 
     async def act(self, job: Job) -> FileInfo | None:
         try:
-            found = await job.files.locate(self.path, partial(job.check_path, write=False))
+            found = await job.locate(self.path)
         except (FileNotFound, failures.BelowAFile):
             return None
         return found.stat and FileInfo.of(found.path, found.stat)
@@ -39,18 +38,23 @@ class ListWhole(FileAction[Listing]):
     path: str
     offset: int = 0
     limit: int = MAX_ENTRIES
+    directories_first: bool = False
 
     def demand(self) -> Demand:
         return Demand(f"list {self.path}", reads=(self.path,))
 
     async def act(self, job: Job) -> Listing:
-        found = await job.files.locate(self.path, partial(job.check_path, write=False))
+        found = await job.locate(self.path)
         if found.stat is None:
             raise failures.not_found(found.path)
         if not stat.S_ISDIR(found.stat.mode):
             raise FileNotFound(f"{show(found.path)} is not a directory.")
-        page = await job.files.list(found, self.offset, min(self.limit, MAX_ENTRIES))
-        rows = tuple(FileInfo.of(entry.name, entry.stat, target) for entry, target in page.entries)
+        count = MAX_ENTRIES if self.directories_first else min(self.limit, MAX_ENTRIES)
+        page = await job.files.list(found, self.offset, count)
+        entries = page.entries
+        if self.directories_first:
+            entries = sorted(entries, key=lambda pair: not stat.S_ISDIR(pair[0].stat.mode))[: self.limit]
+        rows = tuple(FileInfo.of(entry.name, entry.stat, target) for entry, target in entries)
         return Listing(show(found.path), rows, self.offset, page.total)
 
 
@@ -77,7 +81,7 @@ class ReadUpTo(FileAction[Content]):
         return Demand(f"read {self.path}", reads=(self.path,), sudo=self.sudo)
 
     async def act(self, job: Job) -> Content:
-        file = await job.files.locate(self.path, partial(job.check_path, write=False))
+        file = await job.locate(self.path)
         size = failures.regular(file).size
         limit = min(self.max_bytes, job.host.max_read_bytes or MAX_READ_BYTES, MAX_READ_BYTES)
         if size > limit and not self.or_start:
@@ -99,5 +103,5 @@ class ExecuteOnFile(Execute):
 
     async def perform(self, job: Job) -> Exit:
         if job.roots:
-            await job.files.locate(self.path, partial(job.check_path, write=False))
+            await job.locate(self.path)
         return await super().perform(job)

@@ -113,7 +113,7 @@ def trailer(end: str, *, with_state: bool) -> str:
     """
     state = f"{_OWN} unalias -a; {_OWN} set >&6; case ${{ZSH_VERSION:+zsh}} in zsh) {_OWN} typeset +f >&6 ;; esac; "
     return (
-        f"{_OWN} printf '%s%s\\n%s\\0' {_word(end)} \"${{_ll_code:=$?}}\" \"$PWD\" >&6; "
+        f'{_OWN} printf \'%s%s\\n%s\\0\' {_word(end)} "${{_ll_code:=$?}}" "$PWD" >&6; '
         f"{_OWN} set +eu --; {_OWN} trap - ERR DEBUG; "
         f"{state * with_state}{_OWN} printf %s {_word(end)} >&7; {_OWN} printf %s {_word(end)} >&6\n"
     )

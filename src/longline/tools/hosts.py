@@ -56,7 +56,7 @@ def _listing(service: Service, caller: Caller, selector: str | None) -> str:
     for handle in handles:
         state = "busy" if handle.busy else f"idle {duration(monotonic() - handle.used_at)}" if handle.alive else "ended"
         rows.append(f"{handle.id} on {handle.host}, {state}: {service.redactor.text(printable(handle.describe()))}")
-    runs = [run for run in service.registry if run.owner == caller.owner and (run.mentioned or not run.done)]
+    runs = [run for run in service.registry.runs(caller.owner) if run.mentioned or not run.done]
     runs = [run for run in runs if not (run.done and any(isinstance(part.result, Launched) for part in run.parts))]
     shown = sorted(runs, key=lambda run: not run.done)[-30:]
     if shown:

@@ -16,7 +16,7 @@ MAX_ROWS = 40
 MAX_ROW_CHARS = 200
 MAX_LISTED = 8
 
-_LABELS = {"uptime_s": "uptime", "cpu_percent": "cpu use", "tasks": "process count", "installed": "installed services"}
+_LABELS = {"uptime_s": "uptime", "cpu_percent": "cpu use", "tasks": "process count"}
 
 
 @tool(title="Host status", hints=READS)
@@ -103,12 +103,11 @@ def _some(items: list[str]) -> list[str]:
 
 
 def _service_counts(status: Status) -> list[str]:
-    counts = [f"{status.installed} installed"] if status.installed else []
     if status.services is None:
-        return counts
+        return []
     failed = [service.name for service in status.services if service.state == "failed"]
     running = sum(service.state == "running" for service in status.services)
-    return [f"{running} running", *counts, f"failed: {' '.join(_some(failed))}" if failed else "none failed"]
+    return [f"{running} running", f"failed: {' '.join(_some(failed))}" if failed else "none failed"]
 
 
 def _processes(status: Status) -> Iterator[str]:

@@ -124,8 +124,9 @@ class _Tools:
 
     async def ssh_list_dir(self, call: Call, path: str, session: SessionId = None) -> str:
         """List a remote directory, directories first: type, mode, size, time of change and name."""
-        listing = await perform(call, self._host(call, session), ListWhole(path))
-        entries = sorted(listing.entries, key=lambda entry: not stat.S_ISDIR(entry.mode))[:MAX_LISTED]
+        action = ListWhole(path, limit=MAX_LISTED, directories_first=True)
+        listing = await perform(call, self._host(call, session), action)
+        entries = listing.entries
         cut = f", of which the first {len(entries)} are shown" * (len(entries) < listing.total)
         return lines(f"{listing.path}: {listing.total} entries{cut}", *map(_row, entries))
 

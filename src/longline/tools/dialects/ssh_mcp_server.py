@@ -167,7 +167,7 @@ async def _server(call: Call, host: Host) -> dict[str, Any]:
     fresh = remote and remote.summary and datetime.now(UTC) - remote.summary.taken < STATUS_LASTS
     if connected and not fresh and host.transport != "device":
         with suppress(LonglineError):  # policy may refuse every probe, and the list is still wanted
-            await perform(call, host, ReadStatus(), STATUS_TIMEOUT_S)
+            await perform(call, host, ReadStatus(count_installed=True), STATUS_TIMEOUT_S)
     server = {"name": host.name, "host": host.address, "port": host.port, "username": host.username}
     status = masked(remote.summary, call.service.redactor.text) if remote else None
     return server | {"connected": connected} | ({"status": _status(status)} if status else {})

@@ -1,12 +1,12 @@
 """Calls that wait for their work to end. No dialect has a tool with which to come back for a run."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from longline.config.model import Host
 from longline.core.errors import CommandTimeout, HostNotFound, LonglineError
-from longline.core.output import SPOOL_BYTES, show
+from longline.core.output import SPOOL_BYTES, Capture, show
 from longline.core.results import Exit
 from longline.core.text import whole_characters
 from longline.service.action import Action
@@ -71,32 +71,17 @@ async def execute(
     """Keeps the start of the output: `max_bytes` in all unless the host says otherwise, and `max_chars` a stream."""
     max_bytes = max_bytes if host.max_output_bytes is None else host.max_output_bytes
     max_chars = host.max_stream_chars or max_chars or SPOOL_BYTES
-    kept = _Start(min(max_bytes or SPOOL_BYTES, SPOOL_BYTES), 4 * max_chars)
+    kept = Capture(max_bytes, 4 * max_chars)
     run = await _start(call, host, action, timeout_s)
     run.parts[0].output.tap = kept.add
     part = await _end_of(call, run)
     if isinstance(part.error, CommandTimeout) and not can_raise_timeout:
         part.error.suggestion = ""
-    stdout, stderr = (show(whole_characters(bytes(data)) if kept.cut else bytes(data)) for data in kept.streams)
-    cut = kept.cut or max(len(stdout), len(stderr)) > max_chars
+    stdout, stderr = (show(whole_characters(bytes(data)) if kept.omitted else bytes(data)) for data in kept.streams)
+    cut = bool(kept.omitted) or max(len(stdout), len(stderr)) > max_chars
     exit_: Exit = part.result or Exit()
     notes = part.output.notes + ["a background child lives on; what it prints from now on is discarded"] * exit_.lingers
     return Ran(stdout[:max_chars], stderr[:max_chars], cut, exit_, part.error, part.seconds, notes)
-
-
-@dataclass
-class _Start:
-    room: int
-    stream_bytes: int
-    streams: tuple[bytearray, bytearray] = field(default_factory=lambda: (bytearray(), bytearray()))
-    cut: bool = False
-
-    def add(self, data: bytes, stderr: bool) -> None:
-        stream = self.streams[stderr]
-        taken = data[: min(self.room, self.stream_bytes - len(stream))]
-        stream.extend(taken)
-        self.room -= len(taken)
-        self.cut |= len(taken) < len(data)
 
 
 async def _start(call: Call, host: Host, action: Action[R], timeout_s: float | None) -> Run:
