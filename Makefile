@@ -3,14 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo test soak fuzz foreign lint bench docs picture
+.PHONY: help demo test soak fuzz limits foreign lint bench docs picture
 
 help:
 	@echo "make demo    a short tour against an embedded SSH host"
 	@echo "make test    the tests; ARGS='-k upload' goes to pytest"
 	@echo "make foreign install other people's MCP clients, which make test then tries; needs Node 24"
 	@echo "make soak    CALLS=10000 mixed calls under faults; needs Linux and root"
-	@echo "make fuzz    generated input for each parser, FUZZ_SECONDS=10 each"
+	@echo "make fuzz    generated input for each parser, INPUTS=3000 each, from SEED=1"
+	@echo "make limits  the limits that are costly to reach, at full size"
 	@echo "make lint    format, lint, types and layers"
 	@echo "make docs    rewrite docs/tools.md from the code; make picture redraws docs/demo.svg"
 	@echo "make bench   speed beside other servers; ARGS='--help' for options"
@@ -25,7 +26,10 @@ soak: $(VENV)/.installed-test
 	unshare --mount $(BIN)/pytest -qs --tb=short --timeout 1800 tests/soak/soak.py
 
 fuzz: $(VENV)/.installed-test
-	ulimit -v 2000000; $(BIN)/pytest -qs --tb=short --timeout 1800 tests/soak/fuzz.py
+	ulimit -v 2000000; $(BIN)/pytest -q --tb=short --timeout 1800 $(ARGS) tests/soak/fuzz.py
+
+limits: $(VENV)/.installed-test
+	ulimit -d 2000000; $(BIN)/pytest -q --tb=short --timeout 600 --durations 0 $(ARGS) tests/soak/limits.py
 
 foreign:
 	npm install --prefix tests/foreign --no-package-lock --ignore-scripts --no-audit --no-fund
