@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.files.valve import Valve
 from tests.rig import need
 
 
@@ -16,6 +17,11 @@ def applets(tmp_path_factory):
     for program in filter(None, map(shutil.which, ("getfacl", "getfattr"))):  # as where ACLs and attributes are in use
         (folder / program.rpartition("/")[2]).symlink_to(program)
     return folder
+
+
+@pytest.fixture
+def make_valve(cleanup):
+    return lambda target: cleanup.enter_context(Valve(target))
 
 
 @pytest.fixture

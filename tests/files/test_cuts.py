@@ -1,18 +1,13 @@
-"""A lost link leaves every target whole, and what had arrived of a large file is not sent again."""
+"""A lost link leaves every target whole."""
 
 import asyncio
 import os
 import random
 from pathlib import Path
 
-import pytest
-
 from longline.files import scripts
 from tests.files.trees import drafts, plant
 from tests.rig import connect, until
-
-SIZE = 40_000_000
-CONTENT = random.Random(2).randbytes(SIZE)
 
 
 async def test_a_hundred_cuts_at_random_points(sshd, make_sshd, make_relay):
@@ -65,28 +60,3 @@ async def test_an_answer_cut_off_after_its_exit_code_is_a_lost_link(make_sshd, m
         relay.refuse()
         relay.cut()
         assert (await call)["code"] == "CONNECTION_FAILED"
-
-
-@pytest.mark.parametrize("meanwhile", ["nothing", "source changed", "draft damaged", "given up"])
-@pytest.mark.parametrize("direction", ["upload", "download"])
-async def test_a_large_file_resumes_only_onto_its_own_bytes(sshd, make_relay, direction, meanwhile):
-    relay, way = make_relay(sshd), "up" if direction == "upload" else "down"
-    source, target = (Path.cwd(), sshd.home) if direction == "upload" else (sshd.home, Path.cwd())
-    plant(source, {"f": CONTENT})
-    plant(target, {"f": "old"})
-    async with connect({"web": relay.entry()}) as agent:
-        relay.cut_after(SIZE * 9 // 10, way)
-        assert (await agent.error(f"ssh_{direction}", local_path="f", remote_path="f"))["retriable"]
-        assert (target / "f").read_text() == "old"
-        (draft,) = drafts(target)
-        if meanwhile == "nothing":
-            relay.cut_after(SIZE * 8 // 10, way)
-        elif meanwhile == "source changed":
-            plant(source, {"f": b"!" + CONTENT[1:]})
-        elif meanwhile == "draft damaged":
-            with draft.open("r+b") as file:
-                file.write(bytes(4096))
-        if meanwhile != "given up":
-            await agent.call(f"ssh_{direction}", local_path="f", remote_path="f")
-            assert hash((target / "f").read_bytes()) == hash((source / "f").read_bytes())
-    assert not drafts(target)

@@ -49,6 +49,16 @@ async def always_ready() -> None:
 
 
 @dataclass(frozen=True)
+class Resumable:
+    identity: object
+    """Its repr is equal only for the same file, unchanged."""
+    digest: Callable[[int], Awaitable[str]]
+    """The SHA-256 of so many bytes from the start; empty if it can't be had."""
+    skip: Callable[[int], None] = lambda length: None
+    """Called before the first read, if that is not at the start."""
+
+
+@dataclass(frozen=True)
 class Source:
     size: int
     read: Callable[[int, int], bytes]
@@ -63,8 +73,7 @@ class Source:
     """The user and group of a file that does not exist yet, where the account may give them."""
     mtime: int | None = None
     """For the copy, where it can be given."""
-    identity: object = None
-    """Equal only for the same file, unchanged. Without one, a write is never resumed."""
+    resumable: Resumable | None = None
 
     @classmethod
     def of(cls, data: bytes) -> "Source":

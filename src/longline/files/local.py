@@ -14,10 +14,9 @@ from typing import BinaryIO
 
 from longline.core.errors import FileChanged, FileFailed, FileNotFound, InvalidArgument, PermissionDenied
 from longline.core.text import printable
-from longline.files.backend import Source, Stat, kind_of
+from longline.files.backend import Resumable, Source, Stat, kind_of
 from longline.files.failures import DiskFull
-from longline.files.paths import draft_name
-from longline.files.resuming import Partial
+from longline.files.resuming import digest
 
 _PRIVATE = 0o600
 _FLUSH_BYTES = 8 << 20
@@ -46,14 +45,15 @@ def source(path: Path) -> Iterator[Source]:
 
         identity = before.st_dev, before.st_ino, before.st_size, before.st_mtime_ns, before.st_ctime_ns
         mode, mtime = _permissions(before.st_mode), before.st_mtime_ns // 10**9
-        yield Source(before.st_size, read, mode, verify, mtime=mtime, identity=identity)
+        yield Source(
+            before.st_size, read, mode, verify, mtime=mtime, resumable=Resumable(identity, partial(digest, read))
+        )
 
 
 class Landing:
     """A draft that takes blocks in any order."""
 
-    def __init__(self, path: Path, target: Path, file: BinaryIO, whole_up_to: int, *, flushes: bool) -> None:
-        self.path = path
+    def __init__(self, target: Path, file: BinaryIO, whole_up_to: int, *, flushes: bool) -> None:
         self.whole_up_to = whole_up_to
         """How much is there without a gap."""
         self.size: int | None = None
@@ -71,6 +71,7 @@ class Landing:
         with worded("write", self._target):
             self._file.seek(offset)
             self._file.write(data)
+            self._file.flush()  # what counts as there must outlast a kill
             self._unflushed_bytes += len(data)
             # The disk works while the rest arrives, which leaves little to wait for before the rename.
             if self._flushes and self._unflushed_bytes > _FLUSH_BYTES and (not self._flushing or self._flushing.done()):
@@ -92,7 +93,6 @@ class Landing:
     def _flush(self) -> asyncio.Future[None]:
         if self._flushing:
             self._flushing.result()  # the kernel reports a failed write only once
-        self._file.flush()
         self._unflushed_bytes = 0
         self._flushing = asyncio.get_running_loop().run_in_executor(None, _sync, os.dup(self._file.fileno()))
         self._flushing.add_done_callback(asyncio.Future.exception)
@@ -100,11 +100,11 @@ class Landing:
 
 
 @asynccontextmanager
-async def landing(
-    path: Path, like: Stat, *, exact: bool = False, resumed: Partial | None = None
-) -> AsyncIterator[Landing]:
-    """The draft replaces `path` when the block ends well. It gets the time of `like`, and if `exact` its mode too."""
-    name = Path(os.fsdecode(resumed.draft)) if resumed else path.with_name(draft_name().decode())
+async def landing(path: Path, name: Path, like: Stat, *, exact: bool, start: int = 0) -> AsyncIterator[Landing]:
+    """The draft `name`, which holds `start` bytes already, replaces `path` when the block ends well.
+
+    It gets the time of `like`, and if `exact` its mode too.
+    """
     new_parents: list[Path] = []
     draft = None
     try:
@@ -117,9 +117,9 @@ async def landing(
                     raise PermissionError(errno.EACCES, "it is read-only")
             path.parent.mkdir(parents=True, exist_ok=True)
             permissions = _PRIVATE if old or exact else _permissions(like.mode)
-            file = open(name, "r+b" if resumed else "xb", opener=partial(plainly, mode=permissions))  # noqa: SIM115
+            file = open(name, "r+b" if start else "xb", opener=partial(plainly, mode=permissions))  # noqa: SIM115
         with _closing(file, path):
-            draft = Landing(name, path, file, resumed.length if resumed else 0, flushes=old is not None)
+            draft = Landing(path, file, start, flushes=old is not None)
             yield draft
             await draft.finish()
 

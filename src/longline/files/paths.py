@@ -13,6 +13,7 @@ from longline.core.errors import InvalidArgument
 from longline.core.text import printable
 
 _QUOTED = re.compile(rb"\$'((?:[^\\']|\\[\\'nrt]|\\x[0-9a-fA-F]{2})+)'")
+_DRAFT = re.compile(rb"\.longline-(bulk-)?[0-9a-f]{16}\.tmp")
 _MAX_PATH_BYTES = 4096
 
 
@@ -32,8 +33,14 @@ def parse(text: str, cwd: str | None = None) -> bytes:
     return posixpath.join(parse(cwd) if cwd else b".", path)
 
 
-def draft_name() -> bytes:
-    return b".longline-%s.tmp" % secrets.token_hex(8).encode()
+def draft_name(*, bulk: bool = False) -> bytes:
+    """A `bulk` draft, of a directory's small file or link, has no note: the next transfer finds it by its name."""
+    return b".longline-%s%s.tmp" % (b"bulk-" * bulk, secrets.token_hex(8).encode())
+
+
+def is_draft(path: bytes, *, bulk: bool = False) -> bool:
+    found = _DRAFT.fullmatch(path.rpartition(b"/")[2])
+    return bool(found and (found[1] or not bulk))
 
 
 def encode(text: str, argument: str) -> bytes:

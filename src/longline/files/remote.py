@@ -10,12 +10,11 @@ from functools import partial
 
 from longline.commands.runner import Runner
 from longline.core.errors import InvalidArgument, Unsupported
-from longline.files import failures, lines, listing, local, paths
+from longline.files import failures, lines, listing, paths
 from longline.files.backend import KERNEL, Backend, Entry, Located
 from longline.files.claim import Claim
 from longline.files.exec_backend import ExecBackend
 from longline.files.lines import Excerpt
-from longline.files.resuming import Partials
 from longline.files.sftp_backend import SftpBackend
 from longline.files.tree_host import HostTree
 from longline.files.turns import Turns
@@ -44,7 +43,6 @@ class RemoteFiles:
         self._turns: Turns = login._turns if login else Turns()
         self._scripts: asyncio.Semaphore = login._scripts if login else asyncio.Semaphore(MAX_CONNECTIONS - 2)
         """A script holds its channel while its draft is checked through another, so scripts must not take them all."""
-        self._downloads = Partials(local.discard)
         is_root = login or link.host.username == "root"
         self.as_root: RemoteFiles = self if is_root else RemoteFiles(link, runner, login=self)
 
@@ -83,8 +81,8 @@ class RemoteFiles:
     async def tree(self, root: bytes) -> HostTree:
         """`root` was located, and what lies below it is the caller's to check."""
         if isinstance(self._backend, SftpBackend):
-            return await self._backend.tree(root, self._exec.streams, self._downloads)
-        return HostTree(root, self._exec, self._exec.streams, self._downloads)
+            return await self._backend.tree(root, self._exec.streams)
+        return HostTree(root, self._exec, self._exec.streams)
 
     def require_readable(self, file: Located) -> None:
         _readable_size(file)
@@ -110,7 +108,6 @@ class RemoteFiles:
                 yield Claim(target, self._backend, partial(self._locate, check=check), pipelined)
 
     async def close(self) -> None:
-        self._downloads.clear()
         for backend in self._backends:
             await backend.close()
         if self.as_root is not self:

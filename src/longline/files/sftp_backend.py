@@ -12,7 +12,7 @@ from longline.files import failures
 from longline.files.backend import Draft, Entry, Fetched, Located, Progress, Sink, Source
 from longline.files.exec_stream import Streams
 from longline.files.host_shell import HostShell
-from longline.files.resuming import Partials
+from longline.files.resuming import Notes
 from longline.files.sftp_reading import Block, entries, stream
 from longline.files.sftp_writing import Writer
 from longline.files.stripes import Extras, Stripes
@@ -33,7 +33,8 @@ class SftpBackend:
     def __init__(self, link: Link, runner: Runner) -> None:
         self._channels = SftpChannels(link)
         self._shell = HostShell(runner)
-        self._writer = Writer(self._channels, self._shell)
+        place = " > ".join(f"{hop.username}@{hop.endpoint}" for hop in link.host.route)
+        self._writer = Writer(self._channels, self._shell, Notes(place))
 
     async def locate(self, path: bytes) -> Located:
         return await failures.again_if_stale(partial(self._locate, path), was_warm=self._channels.is_warm)
@@ -100,8 +101,8 @@ class SftpBackend:
     async def unlink(self, target: Located, directories: int) -> None:
         await self._writer.unlink(target, directories)
 
-    async def tree(self, root: bytes, streams: Streams, downloads: Partials) -> SftpTree:
-        return SftpTree(root, self, streams, downloads, self._writer, await self._channels.kept())
+    async def tree(self, root: bytes, streams: Streams) -> SftpTree:
+        return SftpTree(root, self, streams, self._writer, await self._channels.kept())
 
     async def close(self) -> None:
         await self._writer.close()

@@ -18,7 +18,7 @@ from longline.files import failures
 from longline.files.backend import Draft, Located, Progress, Source
 from longline.files.host_shell import HostShell
 from longline.files.paths import draft_name, show
-from longline.files.resuming import Partial, Partials, digest
+from longline.files.resuming import Note, Notes
 from longline.files.sftp_reading import entries
 from longline.files.stripes import Extras, Stripes
 from longline.files.ties import ATTRIBUTES, CLOSED_DIRECTORY, MOUNT_POINT, OTHER_OWNER, Ties, hard_links
@@ -34,39 +34,40 @@ _MAX_ORPHANS = 1000
 
 
 class Writer:
-    def __init__(self, channels: SftpChannels, shell: HostShell) -> None:
+    def __init__(self, channels: SftpChannels, shell: HostShell, notes: Notes) -> None:
         self.channels = channels
         self.shell = shell
+        self.notes = notes
         self.orphans: list[bytes] = []
         """Drafts that a lost link may have left on the host."""
-        self.partials = Partials(self.orphans.append)
 
     def sweep(self, sftp: Sftp) -> None:
         while self.orphans:
             self.remove(sftp, self.orphans.pop())
 
-    async def resumable(self, target: Located, source: Source, identity: object) -> Partial | None:
-        async def agrees(partial: Partial) -> bool:
-            there = self.shell.detach(self.shell.prefix_digest(partial.draft, partial.length))
-            return await digest(source.read, partial.length) == await there
+    async def resume(self, sftp: Sftp, target: Located, source: Source, identity: object) -> Note | None:
+        async def agrees(note: Note) -> bool:
+            if not source.resumable:
+                return False
+            there = self.shell.detach(self.shell.prefix_digest(note.draft, note.length))
+            return "" != await source.resumable.digest(note.length) == await there
 
-        partial = await self.partials.take(target.path, identity, agrees)
-        self.sweep(await self.channels.kept())
-        return partial
+        return await self.notes.resume(target.path, identity, agrees, lambda note: self.remove(sftp, note.draft, note))
 
     async def close(self) -> None:
-        """Nothing can be resumed after this."""
-        self.partials.clear()
         if self.orphans:
             with suppress(LonglineError, Refused, TimeoutError):
                 async with asyncio.timeout(_CLEAN_UP_S):
                     self.sweep(sftp := await self.channels.kept())
                     await sftp.realpath(b".")
 
-    def remove(self, sftp: Sftp, draft: bytes) -> Reply[None]:
+    def remove(self, sftp: Sftp, draft: bytes, note: Note | None = None) -> Reply[None]:
         def remember_if_lost(reply: Reply[None]) -> None:
-            if isinstance(reply.exception(), ConnectionFailed) and len(self.orphans) < _MAX_ORPHANS:
+            lost = isinstance(reply.exception(), ConnectionFailed)
+            if lost and len(self.orphans) < _MAX_ORPHANS:
                 self.orphans.append(draft)
+            if note:
+                (note.release if lost else note.erase)()
 
         removal = sftp.remove(draft)
         removal.add_done_callback(remember_if_lost)
@@ -147,17 +148,20 @@ class _Draft:
         self._final_mode = mode
         self._flushed = False
         self._ours = True
-        self._resumed: Partial | None = None
+        self._note: Note | None = None
         self._identity: object = None
         self._mtime: int | None = None
 
     async def prepare(self, source: Source, progress: Progress) -> None:
-        self._mtime, self._identity = source.mtime, (source.identity, self._target.stat, self._mode)
-        self._resumed = await self._writer.resumable(self._target, source, self._identity)
-        old = self._target.stat
+        old, self._mtime = self._target.stat, source.mtime
+        self._identity = source.resumable and source.resumable.identity, old, self._mode
+        self._note = await self._writer.resume(self._sftp, self._target, source, self._identity)
+        if self._note and source.resumable:
+            self.path = self._note.draft
+            source.resumable.skip(self._note.length)
         if old is None:
             await self._make_parents()
-            permissions = source.new_mode if self._mode is None else self._mode & _PRIVATE
+            permissions = source.new_mode if self._mode is None else _PRIVATE
             handle = await self._create(posixpath.dirname(self._target.path), permissions)
             await self._fill(handle, source, progress)
             if source.owner:
@@ -210,8 +214,10 @@ class _Draft:
         """Sent before any wait, so that it happens even if the wait is cancelled. The channel keeps the order."""
         self._handles.close()
         if not self._ours:
+            if self._note:
+                self._note.erase()
             return
-        replies = [self._writer.remove(self._sftp, self.path)] if self.path else []
+        replies = [self._writer.remove(self._sftp, self.path, self._note)] if self.path else []
         replies += map(self._sftp.rmdir, reversed(self._made_parents))
         if replies:
             await asyncio.wait(replies, timeout=_CLEAN_UP_S)
@@ -228,15 +234,19 @@ class _Draft:
                 # Most likely another write has just made it. If not, creating the draft fails next.
 
     async def _create(self, directory: bytes, permissions: int) -> bytes:
-        self.path = posixpath.join(directory, draft_name())
-        flags = Open.WRITE | Open.CREATE | Open.EXCLUSIVE
-        if self._resumed:
-            self.path, flags = self._resumed.draft, Open.WRITE
+        flags = Open.WRITE
+        if not (self._note and self._note.length):
+            if self._note:
+                self._note.erase()  # of a draft that could not be made
+            self.path, flags = posixpath.join(directory, draft_name()), Open.WRITE | Open.CREATE | Open.EXCLUSIVE
+            self._note = self._writer.notes.begin(self.path, self._target.path, self._identity)
         self._file = self._handles.enter_context(self._sftp.open(self.path, flags, permissions))
         return await self._file.opened()
 
     async def _fill(self, handle: bytes, source: Source, progress: Progress) -> None:
-        sftp = self._sftp
+        sftp, note = self._sftp, self._note
+        assert note
+        resumable = source.resumable and not self._in_place
         one_trip = source.size <= sftp.block_bytes
         # A crash must not leave an unwritten draft under the old file's name. A large new file has none to lose.
         flush = sftp.can_sync and (one_trip or self._target.stat is not None)
@@ -248,7 +258,12 @@ class _Draft:
                 flushed.append(sftp.fsync(handle))
             return written
 
-        stripes = Stripes(source.size, move, progress, self._resumed.length if self._resumed else 0, source.ready)
+        def advance(done: int, total: int) -> None:
+            if resumable:
+                note.advance(stripes.whole_up_to)
+            progress(done, total)
+
+        stripes = Stripes(source.size, move, advance, note.length, source.ready)
         try:
             extras = Extras(self._writer.channels, self.path, Open.WRITE, lambda now: stat.S_ISREG(now.mode))
             await stripes.run(sftp, handle, extras, flushing=flush)
@@ -258,10 +273,10 @@ class _Draft:
             await _blame_disk(sftp, self.path, self._target.path)
             raise
         except ConnectionFailed:
-            if source.identity and not self._in_place:
-                partial = Partial(self.path, stripes.whole_up_to, self._identity)
-                self._ours = not self._writer.partials.keep(self._target.path, partial)
+            self._ours = not (resumable and note.keep(stripes.whole_up_to))
             raise
+        if note.length:
+            note.record(0)  # It is about to get the target's mode, and may not open again.
         self._flushed = flush
 
     async def _judge(self, ties: Ties | None) -> None:

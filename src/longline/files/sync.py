@@ -1,6 +1,7 @@
 """Carrying out a plan. An entry that fails is noted and the rest go on; a lost link or a full disk ends it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import groupby
 
 from longline.core.errors import ConnectionFailed, LonglineError, OutcomeUnknown
@@ -36,11 +37,13 @@ class Sync:
         await self._copy_files()
         # Links come after everything that is written by path, so that none of that can pass through one.
         await self._all(plan.links, self._make_link, target.width)
+        await each(plan.litter, partial(self._try, lambda step: target.remove(step.path, step.new)), target.width)
         if not self.failures:
             await self._by_level(plan.extra, self._remove, deepest_first=True)
         settled = plan.folders + plan.modes
         closing = [step for step in settled if step.new.is_folder and step.mode & _OWNER_ALL != _OWNER_ALL]
-        await each(plan.times, self._try_to_settle, target.width)
+        # Only its owner may set a directory's time, and others may well write there.
+        await each(plan.times, partial(self._try, self._settle), target.width)
         await self._all(list(set(settled) - set(closing)), self._settle, target.width)
         await self._by_level(closing, self._settle, deepest_first=True)
 
@@ -85,9 +88,8 @@ class Sync:
     async def _settle(self, step: Step) -> None:
         await self._target.settle(step.path, step.mode, step.new.stat.mtime)
 
-    async def _try_to_settle(self, step: Step) -> None:
-        """Only its owner may set a directory's time, and others may well write there."""
-        await self._attempt(self._settle, step)
+    async def _try(self, work: Callable[[Step], Awaitable[None]], step: Step) -> None:
+        await self._attempt(work, step)
 
     async def _by_level(
         self, steps: Sequence[Step], work: Callable[[Step], Awaitable[None]], *, deepest_first: bool

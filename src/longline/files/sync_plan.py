@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from longline.core.errors import InvalidArgument
+from longline.files.paths import is_draft
 from longline.files.tree import Node, Step, parent
 
 Excluded = Callable[[bytes, bool], bool]
@@ -39,6 +40,8 @@ class Plan:
     """To be removed first, since an entry of another kind or spelling takes their place."""
     extra: list[Step] = field(default_factory=list)
     """To be removed last."""
+    litter: list[Step] = field(default_factory=list)
+    """Drafts that a killed transfer left. They go without a word."""
     skipped: dict[bytes, str] = field(default_factory=dict)
     conflicts: list[Step] = field(default_factory=list)
     """Of another kind in the target, and not to be removed. A plan with any is not carried out."""
@@ -130,13 +133,16 @@ def plan(source: Survey, target: Survey, differing: Collection[bytes], *, delete
     for path, old in target.nodes.items():
         if path in first:
             result.in_the_way.append(Step(path, old))
+        elif is_draft(path, bulk=True) and not old.is_folder:
+            result.litter.append(Step(path, old))
         elif delete and path not in source.nodes and path not in staying:
             # Where a file system ignores case, removing `README` last would remove the `Readme` that was just copied.
             respelled = not old.is_folder and _any_spelling(path) in created
             (result.in_the_way if respelled else result.extra).append(Step(path, old))
     if not delete:
         result.skipped = {p: why for p, why in result.skipped.items() if p in source.hidden or p in source.nodes}
-    disturbed = {parent(step.path) for step in (*result.folders, *result.files, *result.links, *result.removals)}
+    moves = (*result.folders, *result.files, *result.links, *result.removals, *result.litter)
+    disturbed = {parent(step.path) for step in moves}
     result.times = [s for s in result.times if s.path in disturbed or (s.old and s.old.stat.mtime != s.new.stat.mtime)]
     return result
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import re
 import stat
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -12,7 +11,7 @@ from typing import TypeVar
 from longline.core.errors import FileChanged, FileFailed, FileNotFound, InvalidArgument, PermissionDenied
 from longline.files import sync_plan
 from longline.files.backend import KERNEL, kind_of
-from longline.files.paths import show
+from longline.files.paths import is_draft, show
 from longline.files.sync_plan import Excluded, Survey
 from longline.files.tree import Node, Step, Tree, depth, join
 
@@ -25,7 +24,6 @@ MAX_ENTRIES = 500_000
 _MAX_DEPTH = 200
 _FETCHED_BYTES = 256 << 10
 _RECENT_S = 600
-_DRAFT = re.compile(rb"\.longline-[0-9a-f]{16}\.tmp")
 
 
 async def each(items: Iterable[T], work: Callable[[T], Awaitable[None]], width: int) -> None:
@@ -99,7 +97,7 @@ def unfit(root: bytes, path: bytes, node: Node) -> str:
         return "the link could not be read"
     if (join(root, path) + b"/").startswith(KERNEL):
         return "the kernel makes it up"
-    return "it is an unfinished draft" if _DRAFT.fullmatch(path.rpartition(b"/")[2]) else ""
+    return "it is an unfinished draft" if is_draft(path) else ""
 
 
 async def _digests(tree: Tree, files: dict[bytes, Node]) -> dict[bytes, str]:

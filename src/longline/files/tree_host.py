@@ -6,13 +6,13 @@ import stat
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from longline.core.errors import FileChanged, LonglineError, Unsupported
 from longline.files import failures, scripts
-from longline.files.backend import Backend, Located, Progress, Source
+from longline.files.backend import Backend, Located, Progress, Resumable, Source
 from longline.files.paths import draft_name, show
-from longline.files.resuming import Partials
 from longline.files.tree import WHOLE_BYTES, Node, Step, Tree, join
 
 if TYPE_CHECKING:  # it loads the SSH stack, which listing the tools must not wait for
@@ -24,10 +24,9 @@ _BLOCK_BYTES = 256 << 10
 class HostTree:
     width = 4
 
-    def __init__(self, root: bytes, backend: Backend, streams: "Streams", downloads: Partials) -> None:
+    def __init__(self, root: bytes, backend: Backend, streams: "Streams") -> None:
         self.root = root
         self.backend = backend
-        self.downloads = downloads
         self._streams = streams
 
     async def entries(self, folder: bytes) -> list[tuple[bytes, Node]]:
@@ -79,6 +78,7 @@ class HostTree:
         node = Node(failures.regular(found))
         size = node.stat.size
         held, missing, filling = bytearray(), size, asyncio.Lock()
+        chunks = self.backend.read(full, 0, size)  # nothing is asked for before the first block is wanted
 
         async def ready() -> None:
             nonlocal missing, ended
@@ -104,8 +104,15 @@ class HostTree:
             del held[:length]
             return data
 
-        async with aclosing(self.backend.read(full, 0, size)) as chunks:
-            yield Source(size, read, node.mode | 0o600, ready=ready, mtime=node.stat.mtime)
+        def skip(length: int) -> None:
+            nonlocal chunks, missing
+            chunks, missing = self.backend.read(full, length, size), size - length
+
+        resumable = Resumable((full, node.stat), partial(self.prefix_digest, path), skip)
+        try:
+            yield Source(size, read, node.mode | 0o600, ready=ready, mtime=node.stat.mtime, resumable=resumable)
+        finally:
+            await chunks.aclose()
 
     async def prepare(self, replaced: Sequence[bytes]) -> None:
         pass

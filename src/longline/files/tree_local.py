@@ -13,7 +13,7 @@ from longline.core.errors import ConnectionFailed, LonglineError
 from longline.files import local, resuming
 from longline.files.backend import Fetched, Progress, Source, Stat
 from longline.files.paths import draft_name
-from longline.files.resuming import Partial
+from longline.files.resuming import Note, Notes
 from longline.files.sync_plan import looks_same
 from longline.files.tree import Node, Step, Tree, join, parent
 from longline.files.tree_host import HostTree
@@ -92,11 +92,13 @@ class LocalTree:
 
     async def put(self, step: Step, data: bytes) -> None:
         if step.old:
-            async with self._flushing, local.landing(self._path(step.path), step.new.stat, exact=True) as draft:
+            target = self._path(step.path)
+            landing = local.landing(target, target.with_name(draft_name(bulk=True).decode()), step.new.stat, exact=True)
+            async with self._flushing, landing as draft:
                 draft.write(0, memoryview(data))
             return
         full, mtime = join(self.root, step.path), step.new.stat.mtime
-        name = join(parent(full), draft_name())
+        name = join(parent(full), draft_name(bulk=True))
         with local.worded("write", full):
             try:
                 with open(name, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -122,7 +124,7 @@ class LocalTree:
         full = join(self.root, step.path)
         with local.worded("write", full):
             # A new link never takes the place of anything, whatever case the file system ignores.
-            name = join(parent(full), draft_name()) if step.old else full
+            name = join(parent(full), draft_name(bulk=True)) if step.old else full
             os.symlink(step.new.link, name)
             if step.old:
                 try:
@@ -148,24 +150,38 @@ class LocalTree:
 async def download(
     origin: HostTree, path: bytes, node: Node, target: Path, progress: Progress, *, exact: bool = False
 ) -> Fetched:
-    """One file of any size. After a lost link, its draft is kept for the next attempt."""
-    full, key = join(origin.root, path), os.fsencode(target)
-    identity = full, node.stat.size, node.stat.mtime
+    """One file of any size. After a lost link or a kill, its draft is there for the next attempt."""
+    full, key, notes = join(origin.root, path), os.fsencode(target), Notes("this machine")
+    # The last three decide the draft's mode.
+    identity = full, node.stat.size, node.stat.mtime, node.mode, exact, os.path.lexists(target)
 
-    async def agrees(partial: Partial) -> bool:
-        there = await origin.prefix_digest(path, partial.length)
-        with suppress(LonglineError), local.source(Path(os.fsdecode(partial.draft))) as kept:
-            return there == await resuming.digest(kept.read, partial.length)
+    async def agrees(note: Note) -> bool:
+        there = await origin.prefix_digest(path, note.length)
+        with suppress(LonglineError), local.source(Path(os.fsdecode(note.draft))) as kept:
+            return there == await resuming.digest(kept.read, note.length)
         return False
 
-    resumed = await origin.downloads.take(key, identity, agrees)
-    async with local.landing(target, node.stat, exact=exact, resumed=resumed) as draft:
-        try:
-            got = await origin.backend.fetch(full, draft.write, progress, draft.whole_up_to)
-        except ConnectionFailed:
-            draft.kept = origin.downloads.keep(key, Partial(os.fsencode(draft.path), draft.whole_up_to, identity))
-            raise
-        draft.size = got.size
+    def discard(note: Note) -> None:
+        local.discard(note.draft)
+        note.erase()
+
+    def write(offset: int, data: memoryview) -> None:
+        draft.write(offset, data)
+        note.advance(draft.whole_up_to)
+
+    resumed = await notes.resume(key, identity, agrees, discard)
+    note = resumed or notes.begin(os.path.join(os.path.dirname(key), draft_name()), key, identity)
+    try:
+        name = Path(os.fsdecode(note.draft))
+        async with local.landing(target, name, node.stat, exact=exact, start=note.length) as draft:
+            try:
+                got = await origin.backend.fetch(full, write, progress, draft.whole_up_to)
+            except ConnectionFailed:
+                draft.kept = note.keep(draft.whole_up_to)
+                raise
+            draft.size = got.size
+    finally:
+        note.erase()
     return got
 
 

@@ -9,7 +9,6 @@ from longline.files import failures
 from longline.files.backend import Backend
 from longline.files.exec_stream import Streams
 from longline.files.paths import draft_name
-from longline.files.resuming import Partials
 from longline.files.sftp_reading import Block
 from longline.files.sftp_writing import Writer
 from longline.files.tree import Node, Step, join, parent
@@ -30,10 +29,8 @@ marks() {
 
 
 class SftpTree(HostTree):
-    def __init__(
-        self, root: bytes, backend: Backend, streams: Streams, downloads: Partials, writer: Writer, sftp: Sftp
-    ) -> None:
-        super().__init__(root, backend, streams, downloads)
+    def __init__(self, root: bytes, backend: Backend, streams: Streams, writer: Writer, sftp: Sftp) -> None:
+        super().__init__(root, backend, streams)
         self.width = sftp.max_handles
         self._writer = writer
         self._sftp = sftp
@@ -81,7 +78,7 @@ class SftpTree(HostTree):
                     await sftp.remove(path)
                 await self._symlink(step.new.link, path)
                 return
-            draft = join(parent(path) or b"/", draft_name())
+            draft = join(parent(path) or b"/", draft_name(bulk=True))
             try:
                 await self._symlink(step.new.link, draft)
                 await sftp.rename(draft, path)
@@ -112,7 +109,7 @@ class SftpTree(HostTree):
 
     async def _takes_link_first(self, folder: bytes) -> bool:
         """The protocol says so, and OpenSSH does the opposite. A wrong guess would make a link anywhere."""
-        first, second = join(folder, draft_name()), join(folder, draft_name())
+        first, second = join(folder, draft_name(bulk=True)), join(folder, draft_name(bulk=True))
         made = self._sftp.symlink(first, second)
         was_first, was_second = (self._writer.remove(self._sftp, name) for name in (first, second))
         await asyncio.wait([was_first, was_second])
@@ -129,7 +126,7 @@ class SftpTree(HostTree):
         return self._sftp.can_replace and step.old.stat.links == 1 and not marked and not write_protected
 
     async def _swap(self, path: bytes, step: Step, data: bytes) -> None:
-        sftp, draft = self._sftp, join(parent(path) or b"/", draft_name())
+        sftp, draft = self._sftp, join(parent(path) or b"/", draft_name(bulk=True))
         try:
             with sftp.open(draft, _NEW, 0o600) as file:
                 handle = await file.opened()
