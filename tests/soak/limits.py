@@ -38,11 +38,11 @@ async def test_a_directory_of_500_000_entries(sshd, cleanup):
     async with connect({"web": sshd.entry()}, settings={"reply_after": 600}, stdio=True) as agent:
         cleanup.callback(shutil.rmtree, tree := agent.local / "tree")
         for number in range(500):
-            fill(tree / str(number), 999)
+            fill(tree / str(number), 999 - (number == 0))  # the top folder is an entry too
         upload = {"local_path": tree, "remote_path": "tree", "dry_run": True}
         download = {"local_path": agent.local / "copy", "remote_path": tree, "dry_run": True}
         for tool, arguments in [("ssh_upload", upload), ("ssh_download", download)]:
-            assert "499500 new" in (await agent.call(tool, **arguments)).replace(",", "")
+            assert "499499 new" in (await agent.call(tool, **arguments)).replace(",", "")
         (tree / "more").touch()
         for tool, arguments in [("ssh_upload", upload), ("ssh_download", download)]:
             assert "500000 entries" in (await agent.error(tool, **arguments))["message"]
@@ -61,7 +61,11 @@ async def test_256_runs_at_work(sshd):
         runs = [await agent.run("sleep 600") for _ in range(256)]
         assert {run.status for run in runs} == {"running"}
         assert "256 runs" in (await agent.error("ssh_exec", command="true"))["message"]
-        await agent.call("ssh_close", id=runs[0].id)
+
+        async def is_closed():  # the short reply_after binds this call too
+            return not (await agent.call("ssh_close", id=runs[0].id)).startswith("running")
+
+        await until(is_closed)
         assert await agent.run("true")
 
 
@@ -132,8 +136,8 @@ async def test_the_api_gives_64_mib_of_output_and_16_mib_of_a_file(sshd):
 
 def test_an_http_body_of_4_mib(serve):
     served = serve({})
-    ping = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
-    assert [served.post(content=ping.ljust(size)).status_code for size in (4 * MIB, 4 * MIB + 1)] == [200, 413]
+    hello = served.post().request.content
+    assert [served.post(content=hello.ljust(size)).status_code for size in (4 * MIB, 4 * MIB + 1)] == [200, 413]
 
 
 def test_a_token_needs_16_characters(serve):
