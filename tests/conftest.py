@@ -1,15 +1,36 @@
 """The rig's fixtures. tests/rig/__init__.py describes them."""
 
+import gc
 import os
+import sys
 from contextlib import ExitStack
+from itertools import count
 
+import hypothesis
 import pytest
 
 pytest.register_assert_rewrite("tests.rig")
 
-from tests.rig import TEST_ALL, Account, Dropbear, EmbeddedHost, Recorder, Relay, Sshd  # noqa: E402
+# Or each of some hundred `longline` processes would compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+hypothesis.settings.register_profile("untimed", suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.load_profile("untimed")
+
+from tests.rig import TEST_ALL, Account, Dropbear, EmbeddedHost, Recorder, Relay, Sshd, free_port  # noqa: E402
+from tests.rig.account import remove_spent_rules  # noqa: E402
 from tests.rig.machine import kill, started_through  # noqa: E402
 from tests.rig.served import Served  # noqa: E402
+
+
+def pytest_collection_finish():
+    gc.freeze()  # a search through all that has been imported would pause a test
+
+
+def pytest_unconfigure(config):
+    if not hasattr(config, "workerinput"):
+        remove_spent_rules()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,10 +61,17 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory):
+    """Unlike pytest's `mktemp`, it doesn't list the thousands that came before."""
+    numbers = count()
+    return lambda name: tmp_path_factory.mktemp(f"{name}{next(numbers)}", numbered=False)
+
+
 @pytest.fixture(autouse=True)
-def scratch_home(tmp_path_factory, monkeypatch):
+def scratch_home(new_folder, monkeypatch):
     """Keeps every test away from the real ~/.ssh, agent, state and checkout."""
-    scratch = tmp_path_factory.mktemp("scratch")
+    scratch = new_folder("scratch")
     for name in ("home", "work"):
         (scratch / name).mkdir()
     for name in list(os.environ):
@@ -62,9 +90,10 @@ def cleanup():
 
 
 @pytest.fixture
-def make_embedded(cleanup, tmp_path_factory):
+def make_embedded(cleanup, new_folder):
     def make(kind=EmbeddedHost):
-        server = kind(tmp_path_factory.mktemp("embedded"))
+        server = kind(new_folder("embedded"))
+        server.port = free_port()  # still its own while it is stopped
         cleanup.callback(lambda: kill(started_through(server.port)))
         return cleanup.enter_context(server)
 
@@ -72,13 +101,13 @@ def make_embedded(cleanup, tmp_path_factory):
 
 
 @pytest.fixture
-def make_sshd(cleanup, tmp_path_factory):
-    return lambda **options: cleanup.enter_context(Sshd(tmp_path_factory.mktemp("sshd"), **options))
+def make_sshd(cleanup, new_folder):
+    return lambda **options: cleanup.enter_context(Sshd(new_folder("sshd"), **options))
 
 
 @pytest.fixture
-def make_dropbear(cleanup, tmp_path_factory):
-    return lambda *flags: cleanup.enter_context(Dropbear(tmp_path_factory.mktemp("dropbear"), *flags))
+def make_dropbear(cleanup, new_folder):
+    return lambda *flags: cleanup.enter_context(Dropbear(new_folder("dropbear"), *flags))
 
 
 @pytest.fixture
@@ -88,12 +117,17 @@ def make_account(cleanup):
 
 @pytest.fixture
 def make_relay(cleanup):
-    return lambda target, delay=0.0: cleanup.enter_context(Relay(target, delay))
+    def make(target, delay=0.0):
+        relay = Relay(target, delay)
+        relay.port = free_port()  # still its own while it refuses
+        return cleanup.enter_context(relay)
+
+    return make
 
 
 @pytest.fixture
-def serve(cleanup, tmp_path_factory):
-    return lambda *args, **options: cleanup.enter_context(Served(tmp_path_factory.mktemp("http"), *args, **options))
+def serve(cleanup, new_folder):
+    return lambda *args, **options: cleanup.enter_context(Served(new_folder("http"), *args, **options))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import longline
 from longline import errors
 from longline.config.folders import make_state_folder
 from longline.service.records import Records
-from tests.rig import LONGLINE, alive, free_port, until, write_config
+from tests.rig import LONGLINE, alive, free_port, limit_held_until, until, write_config
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -130,9 +130,8 @@ async def test_secrets_are_masked(opened, embedded):
 
 async def test_a_timeout_keeps_the_output_and_cancelling_stops_the_command(opened, host):
     async with opened(web=host.entry()) as ssh:
-        await ssh.host().run("true")
-        with pytest.raises(errors.CommandTimeout) as late:
-            await ssh.host().run("echo so far; sleep 60", timeout=3)
+        with limit_held_until("so far"), pytest.raises(errors.CommandTimeout) as late:
+            await ssh.host().run("echo so far; sleep 60", timeout=0.1)
         assert late.value.output == "so far\n"
         task, pid = asyncio.create_task(ssh.host().run("echo $$ > pid; sleep 60")), host.home / "pid"
         await until(lambda: pid.exists() and pid.read_text())

@@ -147,7 +147,7 @@ def test_a_terminal_gets_a_progress_bar(embedded, register):
 @pytest.mark.parametrize(("how", "code"), [("timeout", 124), ("ctrl-c", 130), ("term", 143), ("closed pipe", 141)])
 async def test_stopping_stops_the_remote_command(sshd, register, how, code):
     register(web=sshd.entry())
-    argv = [LONGLINE, "exec", *["--timeout", "3"] * (how == "timeout"), "--", "while sleep 0.1; do echo $$; done"]
+    argv = [LONGLINE, "exec", *["--timeout", "5"] * (how == "timeout"), "--", "while sleep 0.1; do echo $$; done"]
     with subprocess.Popen(
         argv, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:

@@ -117,7 +117,7 @@ async def greeter():
 
 async def settles(measure, expected):
     with suppress(AssertionError):
-        await until(lambda: measure() == expected, timeout=10)
+        await until(lambda: measure() == expected)
     assert measure() == expected
 
 

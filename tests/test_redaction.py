@@ -187,6 +187,8 @@ async def test_no_reply_log_or_record_holds_a_secret(host):
 
     async def progress(done, total, message):
         seen.append(message or "")
+        if "PASSWORD=" in seen[-1]:
+            (host.home / "heard").touch()
 
     servers = {"web": host.entry(password=SECRET), "ro": host.entry(mode="readonly")}
     async with connect(servers, stdio=True) as agent:
@@ -195,9 +197,9 @@ async def test_no_reply_log_or_record_holds_a_secret(host):
         seen.append(await agent.call("ssh_output", run=run.id, grep="PASSWORD|masked"))
         for page in ({}, {"tail": 5}, {"limit": 4}):
             seen.append(await agent.call("ssh_read_file", host="web", path="env", **page))
-        seen.append(str(await agent.error("ssh_exec", host="web", command="cat env; sleep 9", timeout=1)))
+        seen.append(str(await agent.error("ssh_exec", host="web", command="cat env; sleep 60", timeout=3)))
         assert all(KEY_MASK in text for text in seen)
-        slow = {"host": "web", "command": "head -c 20 env; sleep 2.5; tail -c +21 env"}
+        slow = {"host": "web", "command": "head -c 20 env; until [ -e heard ]; do sleep .05; done; tail -c +21 env"}
         before = len(seen)
         await agent.client.call_tool("ssh_exec", slow, progress_callback=progress)
         assert any("PASSWORD=" in message for message in seen[before:])

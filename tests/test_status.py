@@ -43,7 +43,8 @@ async def test_every_section_tells_the_truth(sshd, programs, cleanup, kind):
             (programs / applet).symlink_to(need("busybox"))
         fake(programs, "ss", "exit 127")
     servers = with_programs(sshd, programs, transport="shell" if kind == "shell" else "exec")
-    sleeper = subprocess.Popen(["sleep", "61.25"])
+    seconds = f"300.{sshd.port}"  # unlike those of the tests that run beside this one
+    sleeper = subprocess.Popen(["sleep", seconds])
     cleanup.callback(sleeper.wait)
     cleanup.callback(sleeper.kill)
     async with connect(servers) as agent:
@@ -55,7 +56,7 @@ async def test_every_section_tells_the_truth(sshd, programs, cleanup, kind):
         assert summary["memory"].startswith(f"{psutil.virtual_memory().total / 1e9:.1f} GB")
         assert summary.keys() >= {"up", "processes", "disk /"}
         assert f"{os.cpu_count()} CPUs" in await agent.call("ssh_hosts")
-        rows = (await status(section="processes", filter="SLEEP 61.25")).splitlines()
+        rows = (await status(section="processes", filter=f"SLEEP {seconds}")).splitlines()
         assert [row.split()[0] for row in rows] == ["PID", str(sleeper.pid)]
         assert "patient" not in await status(section="processes", filter="patient()")
         assert (await status(section="ports", filter=f":{sshd.port}")).startswith(f"tcp 127.0.0.1:{sshd.port}")

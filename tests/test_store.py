@@ -19,8 +19,10 @@ ENTRY = Entry("client", "local", "web", "ssh_exec", "touch f", "write", "touch",
 REQUEST = Request("digest", "local", "client", ("web", "db"), "ssh_exec", "touch f", "it writes")
 PRELUDE = f"""
 import pathlib, sys
+from longline.store import connection
 from longline.store.audit import Entry
 from longline.store.database import Store
+connection.PATIENCE_S = 60  # on a busy machine, one that holds the lock may get no turn for a while
 store, entry = Store(pathlib.Path(sys.argv[1])), {ENTRY!r}
 print("ready", flush=True)
 input()

@@ -4,6 +4,7 @@ import os
 import random
 import re
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import AsyncMock
@@ -18,9 +19,10 @@ from longline.shell.screen import MAX_BACKLOG_CHARS, Screen
 from longline.shell.screen_grid import KEPT_ROWS, MAX_CELL_CHARS
 from longline.shell.screen_text import read_lines
 from longline.shell.terminal_foreground import takes_text
-from tests.rig import Recorder, alive, connect, need, until, write_config
+from tests.rig import Recorder, alive, connect, hold_expiry, need, until, write_config
 
 SECRET = "Kettle41-on-the-hob"
+AT_PROMPT = r"[$#]\Z"
 
 
 class Keyboard:
@@ -31,6 +33,20 @@ class Keyboard:
         reply = await self.agent.call("ssh_terminal", terminal=self.id, text=text, **arguments)
         assert "until has not matched" not in reply
         return reply
+
+    async def shows(self, pattern):
+        """Look again and again. Unlike `until`, this sees the whole reply, old screen and echo included."""
+
+        async def look():
+            reply = await self(wait=0)
+            return re.search(pattern, reply) and reply
+
+        return await until(look)
+
+    async def last(self, text="", **arguments):
+        """Type, and wait for the program's end."""
+        reply = await self.agent.call("ssh_terminal", terminal=self.id, text=text, until="never shown", **arguments)
+        return reply.removesuffix("\n[longline: until has not matched]")
 
     async def error(self, text="", **arguments):
         return await self.agent.error("ssh_terminal", terminal=self.id, text=text, **arguments)
@@ -66,7 +82,7 @@ async def test_prompts_and_a_password_that_stays_out_of_the_audit(host):
         type_ = await opened(agent, script, cwd="/usr", until="Name: $")
         assert "Enter was not pressed" in await type_("Ada")
         await type_(keys="enter", until="Password")
-        assert await type_("plum-tart-9\n") == "exit 3\nName: Ada\nPassword:\nAda has 11 in /usr"
+        assert await type_.last("plum-tart-9\n") == "exit 3\nName: Ada\nPassword:\nAda has 11 in /usr"
         assert (await type_.error("x"))["code"] == "SESSION_LOST"
         stored = b"".join(path.read_bytes() for path in Path(os.environ["LONGLINE_HOME"]).rglob("*") if path.is_file())
         assert b"Ada" in stored
@@ -77,9 +93,11 @@ async def test_until_ignores_the_old_screen_and_the_echo(sshd):
     async with connect({"web": sshd.entry()}) as agent:
         type_ = await opened(agent, until="[$#] $")
         for count in (1, 2):
-            assert (await type_("sleep 0.5; echo done\n", until="done")).count("\ndone\n") == count
+            assert (await type_("sleep 0.5; echo done\n", until="done")).split("\n").count("done") == count
+            await type_.shows(AT_PROMPT)
         assert "not matched" in await agent.call("ssh_terminal", terminal=type_.id, until="done", wait=0.1)
-        assert "\nlate\n" in await type_("sleep 0.6; echo late\n")
+        assert "late" in (await type_("sleep 0.6; echo late\n", wait=30)).split("\n")
+        await type_.shows(AT_PROMPT)
         reply = await type_("seq 100\n", until="^100$")
         assert re.findall(r"(?m)^\d+$", reply) == [str(number) for number in range(1, 101)]
         assert "scrolled off" in reply
@@ -90,9 +108,9 @@ async def test_a_python_repl(sshd):
     async with connect({"web": sshd.entry()}) as agent:
         type_ = await opened(agent, f"LC_ALL=C.UTF-8 {sys.executable} -q", until=">>> ")
         await type_("su = 6 * 7\n", until=">>> ")
-        assert "\n漢字 42\n" in await type_("print('漢字', su)\n", until="42")
-        assert (await type_(keys="up enter", until="42")).count("漢字 42") == 2
-        assert (await type_(keys="ctrl-d")).startswith("exit 0")
+        assert "\n漢字 42\n" in await type_("print('漢字', su)\n", until="42\n>>>")
+        assert (await type_(keys="up enter", until="42\n>>>")).count("漢字 42") == 2
+        assert (await type_.last(keys="ctrl-d")).startswith("exit 0")
 
 
 async def test_top_and_less(sshd):
@@ -101,12 +119,12 @@ async def test_top_and_less(sshd):
     async with connect({"web": sshd.entry()}) as agent:
         top = await opened(agent, "top", until="PID +USER")
         assert "load average" in top.first
-        assert (await top("q")).startswith("exit 0")
+        assert (await top.last("q")).startswith("exit 0")
         type_ = await opened(agent, until="[$#] $")
         assert "less long" not in await type_("less long\n", until="row 48")
-        assert (await type_(keys="down down")).split("\n")[1] == "row 2"
-        assert "row 499" in await type_("G")
-        back = await type_("q")
+        assert (await type_(keys="down down", until="row 50")).split("\n")[1] == "row 2"
+        assert "row 499" in await type_("G", until="row 499")
+        back = await type_("q", until="[$#] $")
         assert "less long" in back
         assert "row" not in back
 
@@ -117,7 +135,8 @@ async def test_prose_in_vi_is_not_taken_for_commands(sshd):
     async with connect({"web": sshd.entry(allow_sudo=False)}) as agent:
         type_ = await opened(agent, until="[$#] $")
         await type_("vi -u NONE -N notes\n", until="New")
-        assert "cursor at line 4, column 4" in await type_(f"i{prose}end")
+        await type_(f"i{prose}end")
+        await type_.shows("cursor at line 4, column 4")
         await type_(keys="esc")
         await type_(":wq\n", until="[$#] $")
     assert (sshd.home / "notes").read_text() == f"{prose}end\n"
@@ -137,9 +156,9 @@ async def test_secrets_are_masked_across_rows(sshd):
 async def test_a_flood_can_be_watched_and_stopped(sshd):
     async with connect({"web": sshd.entry()}) as agent:
         type_ = await opened(agent, until="[$#] $")
-        reply = await type_("yes\n", wait=1)
-        assert "scrolled away" in reply
-        assert len(reply) < 8000
+        await type_("yes\n", until="^y$")
+        assert len(await type_(wait=1)) < 8000
+        assert len(await type_.shows("scrolled away")) < 8000
         assert (await agent.run("echo here")).stdout == "here"
         await type_(keys="ctrl-c", until="[$#] $")
         await type_("seq 200000\n", until="^100000$")
@@ -150,25 +169,29 @@ async def test_a_flood_can_be_watched_and_stopped(sshd):
 
 @pytest.mark.parametrize(("kind", "expire"), [("sshd", False), ("dropbear", False), ("sshd", True)])
 async def test_its_processes_end_with_it(request, kind, expire, monkeypatch):
-    monkeypatch.setattr(TerminalHandle, "idle_limit_s", 1 if expire else 60)
+    allow_expiry = hold_expiry(monkeypatch, TerminalHandle, 0.2)
     async with connect({"web": request.getfixturevalue(kind).entry()}) as agent:
         type_ = await opened(agent, "sh", until="[$#] $")
         reply = await type_("(trap '' HUP; sleep 300) & echo pids $$ $!; sleep 300\n", until=r"pids \d+ \d+")
         pids = re.search(r"pids (\d+) (\d+)", reply).groups()
         assert all(map(alive, pids))
-        if not expire:
+        if expire:
+            allow_expiry()
+        else:
             assert "It was stopped" in await agent.call("ssh_close", id=type_.id)
         await until(lambda: not any(map(alive, pids)))
 
 
 async def test_output_keeps_it_open_but_not_for_ever(sshd, monkeypatch):
-    monkeypatch.setattr(TerminalHandle, "idle_limit_s", 1)
-    monkeypatch.setattr("longline.service.terminals.MAX_UNWATCHED_S", 4)
+    monkeypatch.setattr(TerminalHandle, "idle_limit_s", 3)
+    monkeypatch.setattr("longline.service.terminals.MAX_UNWATCHED_S", 5)
     async with connect({"web": sshd.entry()}) as agent:
-        script = "echo pid $$.; for i in $(seq 600); do echo $i | tee -a count; sleep 0.1; done"
+        script = "echo pid $$.; while echo more; do sleep 0.1; done"
+        await agent.run("true")
+        began = time.monotonic()
         pid = re.search(r"pid (\d+)", await agent.call("ssh_terminal", command=script, until=r"pid \d+\."))[1]
         await until(lambda: not alive(pid))
-        assert 18 < len((sshd.home / "count").read_text().split()) < 600
+        assert time.monotonic() - began > 5
 
 
 async def test_sudo(sshd, make_account):
@@ -185,7 +208,7 @@ async def test_a_lost_connection_is_told(sshd, make_relay):
     async with connect({"web": relay.entry()}) as agent:
         type_ = await opened(agent, "echo last words; cat", until="words")
         relay.cut()
-        error = await type_.error(wait=5)
+        error = await type_.error(until="never shown")
         assert (error["code"], error["output"]) == ("SESSION_LOST", "last words")
 
 
@@ -220,6 +243,7 @@ async def test_an_editor_takes_prose_but_not_what_leaves_it(listener, monkeypatc
         await type_("iSteps\nreboot the host\nend", keys="esc")
         for text in (":wq\nreboot\n", ":!reboot\n", "\x1areboot\n", "\nexit()\nreboot\n"):
             assert (await type_.error(text))["code"] == "COMMAND_REFUSED"
+        await until(lambda: listener.input.endswith(b"\x1b"))
     assert listener.input.count(b"reboot") == 1
 
 
@@ -227,10 +251,10 @@ async def test_ordinary_shell_work_is_typed(listener):
     async with connect({"web": listener.entry()}) as agent:
         type_ = await opened(agent, until=r"\$")
         await type_("echo ", wait=0)
-        while "$ echo" not in await type_():  # until the screen confirms it, the guard doubts the start of the line
-            pass
+        await type_.shows(r"\$ echo")  # until the screen confirms it, the guard doubts the start of the line
         for text in ("reboot\n", "D=/tmp/build\n", "rm -rf $D/\n", "cat >f <<E\nreboot\nE\n"):
             await type_(text, wait=0)
+            await type_.shows(re.escape(text.split("\n")[-2]) + r"\nok\n\$\Z")
         assert "history" in (await type_.error(keys="up enter"))["message"]
         assert "no key" in (await type_.error(keys="hello"))["message"]
         assert (await agent.error("ssh_terminal", command="reboot"))["code"] == "COMMAND_REFUSED"
@@ -259,7 +283,7 @@ async def test_in_ask_mode_each_typing_is_approved(listener):
     async with connect({"web": listener.entry(mode="ask")}, elicitation_callback=person) as agent:
         type_ = await opened(agent, until=r"\$")
         await type_("touch a")
-        await type_()
+        await type_.shows("touch a")
         assert (await type_.error(keys="enter"))["code"] == "APPROVAL_REQUIRED"
     assert listener.input == b"touch a"
     assert all(words in asked[2] for words in ("<enter>", "touch a"))

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from longline.service.tunnels import TunnelHandle
-from tests.rig import connect, free_port, until, write_config
+from tests.rig import connect, free_port, hold_expiry, until, write_config
 
 
 @pytest.fixture
@@ -115,10 +115,11 @@ async def test_a_reload_that_takes_the_permission_closes_it(sshd, service, chang
 
 
 async def test_it_expires_only_without_a_connection(sshd, service, monkeypatch):
-    monkeypatch.setattr(TunnelHandle, "idle_limit_s", 0.3)
+    allow_expiry = hold_expiry(monkeypatch, TunnelHandle, 0.3)
     async with connect({"db": sshd.entry(tunnels=[service])}) as agent:
         _, port = await forward(agent, service)
         async with client(port):
+            allow_expiry()
             await agent.run("sleep 0.8")
             assert listeners(port)
         await until(lambda: not listeners(port))

@@ -144,9 +144,9 @@ async def test_it_outlives_a_cut_a_disconnect_and_a_killed_longline(sshd, make_r
 
 
 async def test_only_an_explicit_timeout_binds_it_and_the_host_enforces_that(sshd):
-    async with connect({"web": sshd.entry(timeout=1)}) as agent:
-        free = await start(agent, "sleep 1.5; echo finished")
-        bound, pids = await family(agent, GENTLE_FAMILY, timeout=1.2)
+    async with connect({"web": sshd.entry(timeout=4)}) as agent:
+        free = await start(agent, "sleep 4.5; echo finished")
+        bound, pids = await family(agent, GENTLE_FAMILY, timeout=4.2)
     await until(lambda: not any(map(alive, pids)))
     async with connect({"web": sshd.entry()}) as agent:
         assert (await output(agent, free, wait=10)).stdout == "finished"

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.rig import Recorder, connect, need, until
+from tests.rig import Recorder, connect, limit_held_until, need, until
 
 
 async def warm(agent):
@@ -132,7 +132,8 @@ async def test_commands_are_posix_in_any_login_shell(sshd, make_account, shell):
             assert (reply.exit, reply.stdout) == (4, '1a!b \\ "c"\n2a!b \\ "c"\n/usr\nin')
             await warm(agent)
         assert (await agent.run("test -t 1 && echo 'yes!'", pty=True)).stdout == "yes!"
-        stopped = await agent.error("ssh_exec", command="sleep 60 & sleep 60", timeout=0.5)
+        with limit_held_until("begun"):
+            stopped = await agent.error("ssh_exec", command="sleep 60 & echo begun; sleep 60", timeout=0.1)
     assert "It was stopped" in stopped["message"]
 
 

@@ -46,7 +46,7 @@ async def test_binary_output_stays_small(host):
 
 
 async def test_a_gigabyte_of_output_takes_little_memory(sshd):
-    async with connect({"web": sshd.entry()}, stdio=True) as agent:
+    async with connect({"web": sshd.entry()}, settings={"reply_after": 200}, stdio=True) as agent:
         await agent.run("true")
         process = psutil.Process(agent.pid)
         before = process.memory_info().rss
@@ -62,8 +62,11 @@ async def test_a_gigabyte_of_output_takes_little_memory(sshd):
 async def test_slow_work_goes_on_and_is_followed_without_repeats(host):
     script = "echo one; printf 'Continue? '; until [ -e a ]; do sleep .02; done; echo; echo two; "
     script += "until [ -e b ]; do sleep .02; done; echo three; exit 5"
-    async with connect({"web": host.entry()}, settings={"reply_after": 2}) as agent:
+    async with connect({"web": host.entry()}) as agent:
+        await agent.run("true")
+        agent.reply_after(3)
         reply = await agent.run(script)
+        agent.reply_after(45)
         assert (reply.status, reply.stdout) == ("running", "one\nContinue? ")
         assert reply.id in await agent.call("ssh_hosts")
         assert "at work" in (await agent.error("ssh_close", id="web"))["message"]
@@ -76,9 +79,10 @@ async def test_slow_work_goes_on_and_is_followed_without_repeats(host):
 
 
 async def test_close_stops_a_run(host):
-    async with connect({"web": host.entry()}, settings={"reply_after": 1}) as agent:
-        reply = await agent.run("echo $$; tail -f /dev/null")
-        assert "It was stopped" in await agent.call("ssh_close", id=reply.id)
+    async with connect({"web": host.entry()}) as agent:
+        run = await agent.leave_running("echo $$; tail -f /dev/null")
+        reply = Reply.parse(await agent.call("ssh_output", run=run, offset=0, until=r"\d\n"))
+        assert "It was stopped" in await agent.call("ssh_close", id=run)
         assert not alive(int(reply.stdout))
         assert (await agent.error("ssh_output", run="run-0000"))["code"] == "ID_NOT_FOUND"
 
@@ -88,10 +92,11 @@ async def test_progress_is_reported(host):
 
     async def heard(progress, total, message):
         messages.append(message)
-        (host.home / "heard").touch()
+        if "step" in (message or ""):  # on a busy machine, a report may come before any output
+            (host.home / "heard").touch()
 
     command = "echo step 1; until [ -e heard ]; do sleep .05; done"
     async with connect({"web": host.entry()}, stdio=True) as agent:
         await agent.run("true")
         await agent.client.call_tool("ssh_exec", {"command": command}, progress_callback=heard)
-    assert messages[0] == "step 1"
+    assert messages[-1] == "step 1"

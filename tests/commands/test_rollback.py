@@ -11,9 +11,9 @@ from mcp.types import ElicitResult
 
 from longline.service import rollback
 from tests.commands.test_detached import PASSWORD, scratch_root, waits_for  # noqa: F401
-from tests.rig import Reply, connect, until
+from tests.rig import connect, until
 
-QUICK = {"connect_timeout": 1.5}  # the rollback then waits 3 s
+QUICK = {"connect_timeout": 3}  # the rollback then waits 6 s
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def undone(server):
 async def test_a_slow_harmless_change_is_kept_after_a_really_new_login(make_sshd):
     gate, sshd = make_sshd(), make_sshd()
     async with connect({"gate": gate.entry(), "web": sshd.entry(jump="gate", **QUICK)}) as agent:
-        reply = await agent.run("sleep 3.2; cat", host="web", stdin="changed", rollback="echo x >> undone")
+        reply = await agent.run("sleep 6.2; cat", host="web", stdin="changed", rollback="echo x >> undone")
     assert (reply.exit, reply.stdout, "disarmed" in reply.notes[0]) == (0, "changed", True)
     assert (gate.logins(), sshd.logins(), undone(sshd)) == (2, 2, 0)
     assert not list((sshd.home / ".longline-runs").iterdir())
@@ -81,7 +81,7 @@ async def test_a_restart_of_sshd_is_waited_for(sshd, make_relay):
 
 async def test_a_host_that_stays_silent_is_reported_and_asked_later(sshd, make_relay):
     relay = make_relay(sshd)
-    async with connect({"web": relay.entry(connect_timeout=1)}) as agent:
+    async with connect({"web": relay.entry(**QUICK)}) as agent:
         change = {"command": f"touch begun; {waits_for('go')}", "rollback": "echo x >> undone"}
         call = asyncio.create_task(agent.error("ssh_exec", **change))
         await until((sshd.home / "begun").exists)
@@ -111,7 +111,7 @@ async def test_the_host_rolls_back_when_longline_is_killed(sshd):
 
 @pytest.mark.parametrize(
     ("change", "said"),
-    [({"command": "exit 4"}, "ended with exit 4"), ({"command": "sleep 300", "timeout": 0.5}, "at its timeout")],
+    [({"command": "exit 4"}, "ended with exit 4"), ({"command": "sleep 300", "timeout": 3}, "at its timeout")],
 )
 async def test_a_change_that_fails_is_rolled_back_at_once(sshd, change, said):
     async with connect({"web": sshd.entry()}) as agent:
@@ -120,9 +120,10 @@ async def test_a_change_that_fails_is_rolled_back_at_once(sshd, change, said):
 
 
 async def test_closing_a_change_rolls_it_back(sshd):
-    async with connect({"web": sshd.entry()}, settings={"reply_after": 1.5}) as agent:
-        reply = Reply.parse(await agent.call("ssh_exec", command="sleep 300", rollback="echo x >> undone"))
-        text = await agent.call("ssh_close", id=reply.id)
+    async with connect({"web": sshd.entry()}) as agent:
+        run = await agent.leave_running("echo begun; sleep 300", rollback="echo x >> undone")
+        await agent.call("ssh_output", run=run, offset=0, until="begun")
+        text = await agent.call("ssh_close", id=run)
     assert ("stopped on request, so the host rolled back" in text, undone(sshd)) == (True, 1)
 
 

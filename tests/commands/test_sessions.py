@@ -11,7 +11,7 @@ import pytest
 from mcp import types
 
 from longline.service.sessions import SessionHandle
-from tests.rig import Reply, alive, connect, until
+from tests.rig import Reply, alive, connect, hold_expiry, limit_held_until, until
 
 
 async def open_session(agent, **arguments):
@@ -58,18 +58,20 @@ async def test_state_is_kept_through_mishaps(place):
         assert await run("echo ${#Z}; pwd", cwd="~") == (0, f"100000\n{home}", "")
 
 
-async def test_a_timeout_stops_the_command_alone(place):
+async def test_a_timeout_stops_the_command_alone(place, monkeypatch):
+    monkeypatch.setattr("longline.commands.session.INTERRUPT_WITHIN_S", 30)
     entry, home = place
     async with connect({"web": entry}) as agent:
         session = await open_session(agent)
         await agent.run("X=kept; while :; do sleep 0.2; done & echo $! > earlier", session=session)
         for command in (
-            "sleep 60 & echo $! > child; sleep 60; touch late",
-            "g() { sh -c 'trap \"exit 0\" INT TERM; sleep 60 & wait'; touch late; }; g; touch late",
-            "while :; do :; done; touch late",
-            "trap 'echo caught' INT EXIT; sleep 60; touch late",
+            "sleep 60 & echo $! > child; echo begun; sleep 60; touch late",
+            "g() { sh -c 'trap \"exit 0\" INT TERM; sleep 60 & echo begun; wait'; touch late; }; g; touch late",
+            "echo begun; while :; do :; done; touch late",
+            "trap 'echo caught' INT EXIT; echo begun; sleep 60; touch late",
         ):
-            error = await agent.error("ssh_exec", command=f"echo begun; {command}", session=session, timeout=0.7)
+            with limit_held_until("begun"):
+                error = await agent.error("ssh_exec", command=command, session=session, timeout=0.3)
             assert (error["code"], error["output"].split()[0]) == ("COMMAND_TIMEOUT", "begun")
             assert "lives on" in error["message"], command
             assert (await agent.run("echo $X", session=session)).text.endswith(")\nkept")
@@ -157,10 +159,15 @@ async def test_the_cap(sshd):
 
 
 async def test_an_idle_session_expires_but_a_busy_one_does_not(host, monkeypatch):
-    monkeypatch.setattr(SessionHandle, "idle_limit_s", 1)
+    allow_expiry = hold_expiry(monkeypatch, SessionHandle, 0.2)
     async with connect({"web": host.entry()}) as agent:
         session = await open_session(agent)
-        pid = int((await agent.run("sleep 1.5; echo $$", session=session)).stdout)
+        command = "touch begun; until [ -e go ]; do sleep .02; done; sleep 0.6; echo $$"
+        busy = asyncio.create_task(agent.run(command, session=session))
+        await until((host.home / "begun").exists)
+        allow_expiry()
+        (host.home / "go").touch()
+        pid = int((await busy).stdout)
         await until(lambda: not alive(pid))
         assert (await agent.error("ssh_exec", command="true", session=session))["code"] == "SESSION_LOST"
 
@@ -216,7 +223,7 @@ async def test_no_hook_or_argument_of_an_earlier_call_acts_in_an_inspection(plac
     )
     async with connect({"web": entry}) as agent:
         session = await open_session(agent)
-        await agent.run(earlier, session=session, timeout=5)
+        await agent.run(earlier, session=session, timeout=30)
         reply = Reply.parse(await agent.call("ssh_inspect", command="zpool list; expr $#", cwd="~", session=session))
         assert (reply.exit, reply.stdout) == (1, "0")
     assert not list(home.glob("by-*"))

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.commands.test_faults import FAMILY, pids
-from tests.rig import alive, connect, until
+from tests.commands.test_faults import FAMILY, patient_stop, pids  # noqa: F401
+from tests.rig import alive, connect, limit_held_until, until
 
 PASSWORD = "plum-Kettle-41"
 
@@ -29,15 +31,16 @@ async def test_sudo_covers_the_whole_line_and_keeps_stdin_apart(sshd, make_accou
 
 
 async def test_the_password_is_in_no_command_line_reply_or_log(make_sshd, make_account):
-    sshd, account = make_sshd(LogLevel="DEBUG3"), make_account(password=PASSWORD, sudo="password")
-    async with connect({"web": account.entry(sshd, sudo_password=PASSWORD)}) as agent:
+    sshd, account = make_sshd(LogLevel="DEBUG3"), make_account(sudo="password")
+    password = account.password  # unlike PASSWORD, which other tests put in their commands
+    async with connect({"web": account.entry(sshd, sudo_password=password)}) as agent:
         call = asyncio.create_task(agent.run("touch begun; until [ -e end ]; do sleep .05; done; env", sudo=True))
         await until((account.home / "begun").exists)
         ours = [one for one in psutil.process_iter(["cmdline"]) if "longline-" in " ".join(one.info["cmdline"] or [])]
         assert ours
-        assert not any(PASSWORD in " ".join(one.info["cmdline"]) for one in ours)
+        assert not any(password in " ".join(one.info["cmdline"]) for one in ours)
         (account.home / "end").touch()
-        assert PASSWORD not in (await call).text + agent.log() + sshd.log()
+        assert password not in (await call).text + agent.log() + sshd.log()
 
 
 async def test_a_wrong_password_fails_and_is_not_tried_again(sshd, make_account, tmp_path):
@@ -81,21 +84,32 @@ async def test_without_a_password_or_the_right(sshd, make_account):
         ("nopasswd", {"command_template": "sudo sh -c <quotedCommand>"}, {"command": FAMILY}),
     ],
 )
+@pytest.mark.usefixtures("patient_stop")
 async def test_a_timeout_kills_under_sudo(sshd, make_account, rule, entry, arguments):
     account = make_account(password=PASSWORD, sudo=rule)
     async with connect({"web": account.entry(sshd, sudo_password=PASSWORD, **entry)}) as agent:
-        await agent.run("true")
-        error = await agent.error("ssh_exec", timeout=2, **arguments)
+        with limit_held_until("begun"):
+            error = await agent.error("ssh_exec", timeout=0.1, **arguments)
         assert [alive(pid) for pid in pids(account.home)] == [False] * 5
         assert "It was stopped" in error["message"]
+
+
+def terminals_of(account):
+    owners = []
+    for terminal in Path("/dev/pts").iterdir():
+        with suppress(FileNotFoundError, KeyError):
+            owners.append(terminal.owner())
+    return owners.count(account.name)
 
 
 async def test_elevated_commands_leave_no_terminal_or_process(sshd, make_account):
     account = make_account(password=PASSWORD, sudo="password")
     async with connect({"web": account.entry(sshd, sudo_password=PASSWORD)}) as agent:
-        terminals = {(await agent.run("id -u; tty", sudo=True, pty=True)).stdout for _ in range(40)}
-    assert {answer.split()[0] for answer in terminals} == {"0"}
-    assert len(terminals) < 20, "a terminal's number is reused only once it is free"
+        for _ in range(20):
+            count = f"id -u; find /dev/pts -user {account.name} 2>/dev/null | wc -l"
+            user, terminals = (await agent.run(count, sudo=True, pty=True)).stdout.split()
+            assert (user, int(terminals) > 0) == ("0", True)
+        await until(lambda: not terminals_of(account))
 
 
 async def test_sudo_is_bound_by_policy(recorder):
@@ -131,7 +145,8 @@ async def test_a_template_carries_any_command_and_directory(sshd, template):
     folder.mkdir()
     async with connect({"web": sshd.entry(command_template=template)}) as agent:
         reply = await agent.run(AWKWARD, cwd=str(folder), stdin="in")
-        stopped = await agent.error("ssh_exec", command="sleep 60", timeout=0.5)
+        with limit_held_until("begun"):
+            stopped = await agent.error("ssh_exec", command="echo begun; sleep 60", timeout=0.1)
     assert reply.exit == 6
     assert reply.stdout == f'it\'s\n$(id) `id` \\\\ "q" <command> <quotedCommand> !\nyes\n{folder}\nin'
     assert "It was stopped" in stopped["message"]

@@ -166,7 +166,7 @@ async def test_json_entries(sshd, make_relay, silent_port, tmp_path):
 
 
 async def test_shell_transport(sshd, make_sshd):
-    mute = make_sshd(ForceCommand="sleep 20")
+    mute = make_sshd(ForceCommand="sleep 60")
     entry = json_for(sshd, name="a", transportMode="shell", shellCommandTimeoutMs=300, commandTimeoutMs=60000)
     flags = ("--transport-mode", "shell", "--shell-ready-timeout", 300)
     async with start(*flags_for(mute), *flags, "--ssh", json.dumps(entry)) as agent:
@@ -211,7 +211,7 @@ async def test_variables_of_akms(sshd):
         SSH_ALLOW_COMMANDS="cat, sleep,echo,sudo",
         SSH_DENY_PATTERNS="nope,(?<word>ab)\\k<word>",
         SSH_ALLOWED_PATHS=sshd.home / "app",
-        SSH_EXEC_TIMEOUT_MS=2500,
+        SSH_EXEC_TIMEOUT_MS=4500,
         SSH_MAX_OUTPUT=50,
         SSH_MAX_READ_BYTES=20,
         SSH_MCP_LOG_LEVEL="warn",
@@ -230,7 +230,7 @@ async def test_variables_of_akms(sshd):
             await agent.call("ssh_read_file", path="log", tail=9),
         )
         assert ("line 11" in head, "line 12" in head, "line 98" in tail, "line 97" in tail) == (True, False) * 2
-        assert "2.5 s" in (await agent.error("ssh_exec", command="sleep 20", timeout=60))["message"]
+        assert "4.5 s" in (await agent.error("ssh_exec", command="sleep 20", timeout=60))["message"]
 
 
 def test_check_as_akms_spells_it(sshd, silent_port):

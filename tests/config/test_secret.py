@@ -52,7 +52,7 @@ async def test_errors_name_the_source(kind, source, cause):
 
 @pytest.mark.parametrize("cancel", [False, True])
 async def test_slow_command_is_ended_with_its_children(cancel):
-    secret = Secret("command", "sleep 60 & echo $! > draft; mv draft pid; wait", limit_s=30 if cancel else 1)
+    secret = Secret("command", "sleep 60 & echo $! > draft; mv draft pid; wait", limit_s=30 if cancel else 3)
     fetching = asyncio.create_task(secret.reveal())
     await until(Path("pid").exists)
     if cancel:

@@ -3,7 +3,7 @@
 import re
 
 from tests.dialects.test_promises import said
-from tests.rig import connect
+from tests.rig import connect, limit_held_until
 
 TOOLS = "akms"
 
@@ -13,15 +13,16 @@ def timeless(reply):
 
 
 async def test_commands_and_limits_that_a_call_can_only_lower(sshd):
-    env = {"SSH_EXEC_TIMEOUT_MS": 2000, "SSH_MAX_OUTPUT": 5}
+    env = {"SSH_EXEC_TIMEOUT_MS": 5000, "SSH_MAX_OUTPUT": 5}
     async with connect({"web": sshd.entry()}, tools=TOOLS, env=env) as agent:
         reply = await agent.call("ssh_exec", command="echo o; echo e >&2; exit 3")
         assert timeless(reply) == "exit code: 3\n--- stdout ---\no\n--- stderr ---\ne"
         reply = await agent.call("ssh_exec", command="echo ééééééé; echo 1234567 >&2")
         assert "\n[truncated]" in reply
         assert reply.endswith("\nééééé\n--- stderr ---\n12345")
-        for asked, limit in [(300, "0.3 s"), (90_000, "2 s")]:
-            reply = await agent.call("ssh_exec", command="echo go; sleep 60", timeoutMs=asked)
+        for asked, limit in [(300, "0.3 s"), (90_000, "5 s")]:
+            with limit_held_until("go"):
+                reply = await agent.call("ssh_exec", command="echo go; sleep 60", timeoutMs=asked)
             assert timeless(reply).startswith(f"exit code: none (killed)\n[timeout] The limit of {limit}")
         assert reply.endswith("--- stdout ---\ngo")
 

@@ -1,5 +1,6 @@
 """`--tools mcp-ssh-multi`, given the same calls as the real mcp-ssh-multi. docs/migration.md has the differences."""
 
+import fcntl
 import json
 from contextlib import ExitStack
 
@@ -12,7 +13,7 @@ from tests.rig import LONGLINE, Sshd, connect, free_port
 TOOLS = "mcp-ssh-multi"
 LIMIT_BYTES = 200_000
 
-pytestmark = pytest.mark.timeout(300)  # the first run installs the product
+pytestmark = pytest.mark.timeout(600)  # the first run installs the product
 
 
 class Both:
@@ -45,7 +46,9 @@ class Both:
 @pytest.fixture(scope="module")
 def both(tmp_path_factory):
     try:
-        product = install_multi()
+        with open(__file__) as lock:  # or two workers would install into one folder at once
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            product = install_multi()
     except Unavailable as reason:
         pytest.skip(f"mcp-ssh-multi: {reason}")
     with ExitStack() as stack:
@@ -162,7 +165,7 @@ def test_differs_output_is_cleaned_and_notes_say_more(both):
 
 
 def test_differs_a_timeout_keeps_the_output_and_stdin_is_closed(both):
-    theirs, ours = both.call("ssh_execute", command="echo begun; sleep 30", timeout=2)
+    theirs, ours = both.call("ssh_execute", command="echo begun; sleep 30", timeout=3)
     assert (theirs["error"].get("details"), ours["error"]["details"]) == (None, "begun\n")
     assert ours["error"]["code"] == theirs["error"]["code"]
     assert [result["exit_code"] for result in both.call("ssh_execute", command="timeout 1 cat")] == [124, 0]

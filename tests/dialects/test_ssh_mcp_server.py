@@ -1,11 +1,10 @@
 """`--tools ssh-mcp-server`."""
 
-import asyncio
 import json
 import socket
 
 from longline.service.sessions import SessionHandle
-from tests.rig import connect, free_port, until
+from tests.rig import connect, free_port, hold_expiry, limit_held_until, until
 from tests.transports.test_device import Switch
 
 TOOLS = "ssh-mcp-server"
@@ -22,7 +21,7 @@ async def test_commands(sshd):
         failed = {"code": "COMMAND_EXECUTION_ERROR", "message": "o\n[exit code] 3", "retriable": False}
         assert await agent.error(RUN, cmdString="echo o; exit 3") == failed
         assert (await agent.error(RUN, cmdString="kill -KILL $$"))["message"] == "[signal] SIGKILL"
-        late = await agent.error(RUN, cmdString="echo begun; sleep 60", timeout=1000)
+        late = await agent.error(RUN, cmdString="echo begun; sleep 60", timeout=3000)
         assert (late["code"], late["retriable"]) == ("COMMAND_TIMEOUT", False)
         assert late["message"].startswith("begun\n[timeout] ")
         long = await agent.error(RUN, cmdString="seq 1000", connectionName="piped")
@@ -89,7 +88,8 @@ async def test_in_shell_mode_the_directory_and_exports_persist(sshd):
     async with connect({"web": sshd.entry(transport="shell")}, tools=TOOLS) as agent:
         await agent.call(RUN, cmdString="cd app; export STAGE=two")
         await agent.call(RUN, cmdString="true", directory="lib")
-        assert (await agent.error(RUN, cmdString="sleep 60", timeout=500))["code"] == "COMMAND_TIMEOUT"
+        with limit_held_until("begun"):
+            assert (await agent.error(RUN, cmdString="echo begun; sleep 60", timeout=100))["code"] == "COMMAND_TIMEOUT"
         assert await agent.call(RUN, cmdString="echo $STAGE $PWD") == f"two {sshd.home}/app/lib"
         error = await agent.error("download", remotePath=sshd.home / "f", localPath=agent.local / "f")
         assert error["code"] == "UNSUPPORTED_IN_SHELL_MODE"
@@ -97,12 +97,12 @@ async def test_in_shell_mode_the_directory_and_exports_persist(sshd):
 
 
 async def test_in_shell_mode_an_expired_shell_keeps_its_directory_and_says_so(sshd, monkeypatch):
-    monkeypatch.setattr(SessionHandle, "idle_limit_s", 1)
+    allow_expiry = hold_expiry(monkeypatch, SessionHandle, 0.001)
     async with connect({"web": sshd.entry(transport="shell")}, tools=TOOLS) as agent:
         await agent.call(RUN, cmdString="cd /usr")
+        allow_expiry()
 
         async def renewed():
-            await asyncio.sleep(1.2)  # each look is a use, so the idle time must pass between two
             reply = await agent.call(RUN, cmdString="pwd")
             return "exports are gone" in reply and reply
 

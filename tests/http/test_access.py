@@ -167,7 +167,7 @@ async def test_a_narrowed_grant_binds_what_is_open(serve, sshd):
     servers = {"web": sshd.entry(tags=["web"]), "vault": sshd.entry(tunnels=[sshd.port])}
     served = serve(servers, http={"tokens": {"ann": TOKENS["ann"]}})
     async with served.agent(ANN) as ann:
-        run = (await ann.run("echo begun; sleep 5", host="vault", background=True)).id
+        run = (await ann.run("echo begun; sleep 60", host="vault", background=True)).id
         await ann.call("ssh_write_file", host="vault", path="f", content="x")
         port = int(re.search(r"127.0.0.1:(\d+)", await ann.call("ssh_tunnel", host="vault", port=sshd.port))[1])
         write_config(served.config_file, servers, http={"tokens": {"ann": TOKENS["bob"] | {"token": ANN}}})

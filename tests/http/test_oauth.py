@@ -10,6 +10,8 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from longline.server.oauth import REFETCH_AFTER_S
+
 AUDIENCE = "https://ssh.example/mcp"
 
 
@@ -23,7 +25,8 @@ class Issuer(ThreadingHTTPServer):
     def token(self, key=None, kid="one", algorithm="ES256", **changes):
         claims = {"iss": self.url, "aud": AUDIENCE, "sub": "u17", "exp": time.time() + 600, "scope": "openid ssh"}
         claims = {name: value for name, value in (claims | changes).items() if value is not None}
-        return jwt.encode(claims, None if algorithm == "none" else key or self.key, algorithm, {"kid": kid})
+        signer = None if algorithm == "none" else jwt.Key.load(key or self.key, algorithm)
+        return jwt.encode(claims, signer, algorithm, {"kid": kid})
 
 
 class Documents(BaseHTTPRequestHandler):
@@ -51,6 +54,7 @@ def issuer():
 async def test_access_tokens(serve, embedded, issuer):
     oauth = {"issuer": issuer.url, "audience": AUDIENCE, "scopes": ["ssh"], "hosts": ["web"], "mode": "strict"}
     served = serve({"web": embedded.entry(), "db": embedded.entry()}, env={}, http={"oauth": oauth})
+    began = time.monotonic()
     async with served.agent(issuer.token()) as agent:
         assert (await agent.run("echo in")).stdout == "in"
         assert (await agent.error("ssh_exec", command="touch f"))["code"] == "COMMAND_REFUSED"
@@ -58,7 +62,7 @@ async def test_access_tokens(serve, embedded, issuer):
     for token in (
         issuer.token(exp=time.time() - 60),
         issuer.token(exp=None),
-        issuer.token(nbf=time.time() + 60),
+        issuer.token(nbf=time.time() + 600),
         issuer.token(aud="https://other.example"),
         issuer.token(aud=None),
         issuer.token(iss="https://other.example"),
@@ -69,7 +73,7 @@ async def test_access_tokens(serve, embedded, issuer):
         "not.a.token",
     ):
         assert served.post(token).status_code == 401
-    assert issuer.fetches < 5
+    assert issuer.fetches <= 2 + (time.monotonic() - began) / REFETCH_AFTER_S
     assert served.post(issuer.token(scope="openid")).status_code == 403
 
     path = "/.well-known/oauth-protected-resource/mcp"

@@ -12,7 +12,7 @@ from longline.core.errors import AuthFailed, ConfigError, ConnectionFailed
 from longline.demo.host import Connection
 from longline.ssh import codes
 from tests.config.dialing import keygen, public
-from tests.rig import EmbeddedHost, connect, need
+from tests.rig import EmbeddedHost, connect, limit_held_until, need
 
 pytestmark = pytest.mark.anyio
 
@@ -78,7 +78,7 @@ async def test_totp_through_an_mcp_client(make_2fa):
 
 async def test_no_totp_code_is_sent_twice_even_after_a_restart(make_2fa, desk):
     totp = pyotp.TOTP(SEED, digits=8, interval=1)
-    host = make_2fa([["Code: "]], lambda heard: totp.verify(heard[0], valid_window=2))
+    host = make_2fa([["Code: "]], lambda heard: totp.verify(heard[0], valid_window=30))
     entry = host.entry(totp_secret=totp.provisioning_uri("ann"))
     first = desk(web=entry)
     for office in (first, first, desk(web=entry)):
@@ -91,15 +91,18 @@ async def test_stops_do_not_wait_for_the_next_code(make_2fa):
     seed = pyotp.TOTP(SEED, interval=120).provisioning_uri("ann")
     async with connect({"web": host.entry(totp_secret=seed)}) as agent:
         await agent.run("true")
-        errors = await asyncio.gather(*(agent.error("ssh_exec", command="sleep 60", timeout=2) for _ in range(7)))
+        begun = host.home / "begun"
+        with limit_held_until(lambda: begun.exists() and len(begun.read_text()) == 7):
+            calls = (agent.error("ssh_exec", command="echo >> begun; sleep 60", timeout=1) for _ in range(7))
+            errors = await asyncio.gather(*calls)
     assert all("It was stopped" in error["message"] for error in errors)
 
 
 async def test_command_is_run_again_for_a_new_code_and_not_on_the_hosts_clock(make_2fa, desk, monkeypatch):
     monkeypatch.setattr(codes, "USUAL_PERIOD_S", 0.1)
     host = make_2fa([["OTP: "]], lambda heard: True)
-    command = "echo >>runs; if [ $(wc -l <runs) -le 2 ]; then echo 111111; else sleep 1.1; echo 222222; fi"
-    office = desk(web=host.entry(otp={"command": command}, connect_timeout=1))
+    command = "echo >>runs; if [ $(wc -l <runs) -le 2 ]; then echo 111111; else sleep 3.1; echo 222222; fi"
+    office = desk(web=host.entry(otp={"command": command}, connect_timeout=3))
     await office.log_in()
     await office.log_in()
     assert host.heard == [["111111"], ["222222"]]

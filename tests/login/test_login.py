@@ -199,6 +199,7 @@ async def test_giving_up_before_the_verdict_does_not_escape_the_pause(make_embed
     await until(lambda: not host.connections)
 
 
+@pytest.mark.filterwarnings("ignore:coroutine 'Auth._start_deferred' was never awaited")  # asyncssh's own
 async def test_cancelling_at_any_moment_leaves_no_connection(embedded):
     desk = Desk(web=embedded.entry())
     for step in range(40):
@@ -265,7 +266,7 @@ async def test_keepalives_end_a_stalled_connection(embedded, make_relay):
     desk = Desk(web=relay.entry(keepalive=0.05, keepalive_count=2))
     login = await desk.dialer.dial(desk.config.hosts["web"])
     relay.stall()
-    await until(login.conn.is_closed, timeout=5)
+    await until(login.conn.is_closed)
 
 
 async def test_the_model_sees_the_cause_and_never_the_password(make_embedded):

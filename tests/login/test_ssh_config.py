@@ -282,7 +282,7 @@ async def test_proxy_command_that_fails_or_hangs(embedded, ssh_config, desk):
     said = await desk(web=embedded.entry()).fails(ConnectionFailed)
     assert 'ProxyCommand: the command exited with status 3, saying "token expired"' in said
     ssh_config("ProxyCommand sleep 60 & echo $! >pid; wait\n")
-    assert "cannot ask" in await desk(web=embedded.entry(connect_timeout=0.5)).fails(ConnectionFailed)
+    assert "cannot ask" in await desk(web=embedded.entry(connect_timeout=3)).fails(ConnectionFailed)
     await until(lambda: not alive(int(Path("pid").read_text())))
 
 

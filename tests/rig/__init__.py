@@ -32,7 +32,8 @@ and `.rekey()`. OpenSSH and Dropbear also have `.log()` and `.authorize(public_k
 password login. It has `.name` and `.home`. It can't read pytest's `tmp_path`.
 
 A relay has `.entry(**extra)`, `.port`, `.delay`, `.connections` (accepted so far), `.cut()`, `.cut_after(n)` (n more
-bytes towards the server, or with `direction="down"` from it), `.stall()`, `.resume()`, `.refuse()` and `.accept()`.
+bytes towards the server, or with `direction="down"` from it), `.stall()`, `.stalled`, `.resume()`, `.refuse()` and
+`.accept()`.
 
 `connect(servers, settings={top-level YAML keys}, args=[], env={}, mode="auto" | "legacy", stdio=False,
 elicitation_callback=None, tools="akms")` serves in this process, or with `stdio` or `args` from a real `longline`
@@ -42,15 +43,24 @@ process. It fails the test if Longline leaves a task behind. The agent has:
     await agent.error(tool, **args)   the error's JSON; fails on a success
     await agent.run(command, **args)  ssh_exec, parsed: .status ("exit 0", "signal KILL", "running"), .exit, .stdout,
                                       .stderr, .id, .notes (the "[longline: ...]" lines), .text; see also `Reply.parse`
+    await agent.leave_running(command)  the id of a run that has outlasted its call
     .client, .local (a folder in local_paths), .config_file, .log(), .pid
 
 `await until(condition)` polls a plain or async function and returns its first true value. `alive(pid)` is false for
 a zombie too. Servers, relays and accounts are synchronous, so they serve plain tests of the command line as well.
+
+A busy machine may take seconds over any step, so no short limit may have to cover one:
+
+    with limit_held_until("begun"):   # or a function; see clocks.py, also for idle limits
+        error = await agent.error("ssh_exec", command="echo begun; sleep 60", timeout=0.1)
+
+Other tests run meanwhile, so whatever a test looks for among the machine's processes must be unique to it.
 """
 
 from longline.demo.host import EmbeddedHost
 from tests.rig.account import Account
 from tests.rig.agent import LONGLINE, Agent, Reply, connect, write_config
+from tests.rig.clocks import hold_expiry, limit_held_until
 from tests.rig.daemons import Dropbear, Sshd
 from tests.rig.machine import TEST_ALL, alive, free_port, need, until
 from tests.rig.recorder import Recorder
@@ -70,6 +80,8 @@ __all__ = [
     "alive",
     "connect",
     "free_port",
+    "hold_expiry",
+    "limit_held_until",
     "need",
     "until",
     "write_config",

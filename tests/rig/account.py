@@ -16,6 +16,8 @@ from longline.demo.host import write_key
 from tests.rig.machine import TEST_ALL, kill, need
 
 SUDO_RULES = {"password": "ALL=(ALL:ALL) ALL", "nopasswd": "ALL=(ALL:ALL) NOPASSWD: ALL"}
+SUDOERS = Path("/etc/sudoers.d")
+SPENT = "# Its account is gone.\n"
 
 
 class Account:
@@ -48,8 +50,8 @@ class Account:
             if self.password:
                 _run("chpasswd", stdin=f"{self.name}:{self.password}\n")
             if self._sudo_rule:
-                rule = Path("/etc/sudoers.d", self.name)
-                undo.callback(rule.unlink)
+                rule = SUDOERS / self.name
+                undo.callback(rule.write_text, SPENT)
                 rule.touch(0o440)
                 rule.write_text(f"{self.name} {self._sudo_rule}\n")
             self._furnish_home()
@@ -71,6 +73,14 @@ class Account:
         uid = pwd.getpwnam(self.name).pw_uid
         kill([process for process in psutil.process_iter(["uids"]) if process.info["uids"].real == uid])
         _run("userdel", "--force", self.name)
+
+
+def remove_spent_rules():
+    """Only when the tests are over: another test's sudo would complain of a file that vanishes after it is listed."""
+    if TEST_ALL and os.geteuid() == 0:
+        for rule in SUDOERS.glob("longline-*"):
+            if rule.read_text() == SPENT:
+                rule.unlink()
 
 
 def _run(program, *arguments, stdin=None):

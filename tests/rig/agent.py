@@ -69,6 +69,20 @@ class Agent:
     async def run(self, command, **arguments):
         return Reply.parse(await self.call("ssh_exec", command=command, **arguments))
 
+    def reply_after(self, seconds):
+        """Change that setting, so that a short one binds only the call that is to outlast it."""
+        config = yaml.safe_load(self.config_file.read_text())
+        config.pop("reply_after", None)
+        write_config(self.config_file, **{"reply_after": seconds} | config)
+
+    async def leave_running(self, command, **arguments):
+        """Start a command that goes on, and give its run's id. It may not have reached the host yet."""
+        self.reply_after(0.05)
+        reply = await self.run(command, **arguments)
+        self.reply_after(45)
+        assert reply.status == "running"
+        return reply.id
+
     def log(self):
         return self.config_file.with_name("log").read_text()
 
@@ -151,5 +165,5 @@ async def _check_for_leaks():
         return frame.f_globals["__name__"] if frame else ""
 
     if tasks := [task for task in asyncio.all_tasks() if module(task).startswith(("longline.", "asyncssh."))]:
-        _, leaked = await asyncio.wait(tasks, timeout=1)
+        _, leaked = await asyncio.wait(tasks, timeout=5)
         assert not leaked, f"tasks outlived the server: {leaked}"

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -129,7 +130,7 @@ class Sshd(Daemon):
         config = self.folder / "sshd_config"
         config.write_text(self._config())
         argv = [self._program, "-D", "-e", "-f", str(config)]
-        if subprocess.run([*argv, "-t", "-o", "PerSourcePenalties=no"], capture_output=True).returncode == 0:
+        if _has_penalties(self._program):
             argv += ["-o", "PerSourcePenalties=no"]  # from 9.8, failed logins would lock the tests out
         return argv, {}
 
@@ -152,6 +153,12 @@ class Sshd(Daemon):
             "Subsystem": f"sftp {sftp_server}",
         } | self.options
         return _lines(every_login) + f"Match User {self.username}\n" + _lines(own_login)
+
+
+@cache
+def _has_penalties(sshd):
+    probe = subprocess.run([sshd, "-t", "-f", os.devnull, "-o", "PerSourcePenalties=no"], capture_output=True)
+    return b"Bad configuration option" not in probe.stderr
 
 
 def _lines(options):

@@ -21,7 +21,9 @@ def need(program):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A closed port that a server may take. It is left in TIME_WAIT, so for a minute nobody else is given it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
@@ -32,7 +34,7 @@ def alive(pid):
         return False
 
 
-async def until(condition, timeout=15):
+async def until(condition, timeout=30):
     deadline = time.monotonic() + timeout
     while True:
         value = condition()

@@ -30,6 +30,10 @@ class Relay:
     def entry(self, **extra):
         return self.target.entry(**{"port": self.port} | extra)
 
+    @property
+    def stalled(self):
+        return not self._flowing.is_set()
+
     def cut(self):
         """Break every open connection, losing what is in flight. New ones work."""
         self._in_loop(self._cut)

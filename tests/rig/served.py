@@ -13,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from tests.rig.agent import LONGLINE, Agent, write_config
 
 TOKEN = "test-token-Zq81mmVw0pLk"
+PLAIN = {"trust_env": False, "verify": False, "timeout": 60}  # verifying would load every root certificate each time
 
 
 class Served:
@@ -48,7 +49,7 @@ class Served:
     async def agent(self, token=TOKEN, *, url=None, headers=None, verify=False, **options):
         headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
         async with (
-            httpx2.AsyncClient(headers=headers, verify=verify, timeout=60, trust_env=False) as http,
+            httpx2.AsyncClient(headers=headers, **PLAIN | {"verify": verify}) as http,
             Client(streamable_http_client(url or self.url, http_client=http), **options) as client,
         ):
             yield Agent(client, self.config_file, self.local, self.process.pid)
@@ -60,4 +61,4 @@ class Served:
         usual = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
         usual |= {"Authorization": f"Bearer {token}"} if token else {}
         url = self.origin + path if path else self.url
-        return httpx2.post(url, json=body, content=content, headers=usual | (headers or {}), trust_env=False)
+        return httpx2.post(url, json=body, content=content, headers=usual | (headers or {}), **PLAIN)

@@ -8,7 +8,7 @@ import pytest
 
 from longline.demo.host import EmbeddedHost
 from longline.shell.prompts import ANY_PROMPT, PAGER, QUESTION, Answer, ends_with, prompts_like
-from tests.rig import LONGLINE, connect
+from tests.rig import LONGLINE, connect, limit_held_until
 
 CONFIG = [f" line {number} <a>" for number in range(60)]
 
@@ -115,7 +115,7 @@ async def test_output_that_resembles_a_prompt_is_output(switch):
 
 async def test_an_unusual_prompt_and_pager_can_be_configured(switch):
     switch.form, switch.more = "{name} ready: ", "[next page]"
-    async with connect(entry(switch, shell_ready_timeout=0.5)) as agent:
+    async with connect(entry(switch, shell_ready_timeout=3)) as agent:
         assert (await agent.error("ssh_exec", command="show run"))["output"].endswith("edge1 ready:")
     async with connect(entry(switch, prompt="ready:", pager=r"\[next page\]", enter="cr")) as agent:
         assert await send(agent, "show run") == "\n".join(CONFIG)
@@ -145,7 +145,8 @@ async def test_a_question_is_answered_only_by_the_same_command(switch):
 async def test_a_timeout_or_a_loss_claims_nothing(switch):
     async with connect(entry(switch)) as agent:
         await send(agent, "show clock")
-        error = await agent.error("ssh_exec", command="ping\nnever", timeout=0.3)
+        with limit_held_until(lambda: switch.typed.endswith(b"ping\n")):
+            error = await agent.error("ssh_exec", command="ping\nnever", timeout=2)
         assert (error["code"], error["output"]) == ("COMMAND_TIMEOUT", "!!!")
         assert "could not be confirmed" in error["message"]
         assert (await agent.error("ssh_exec", command="crash"))["code"] == "OUTCOME_UNKNOWN"

@@ -13,7 +13,7 @@ from longline.core.errors import ConfigError
 from longline.demo.host import EmbeddedHost
 from longline.shell import dispatcher
 from tests.config.dialing import Desk
-from tests.rig import Reply, alive, connect, need, until
+from tests.rig import Reply, alive, connect, limit_held_until, need, until
 
 PROFILE = r"""echo 'Welcome! Last login: never'; sleep {pause}
 PS1="$(printf '\033[32mme@box\033[0m\n» ')"
@@ -68,7 +68,8 @@ async def test_commands_arrive_whole_and_apart(interactive):
         assert (await agent.run("md5sum", stdin=data)).stdout.split()[0] == hashlib.md5(data.encode()).hexdigest()
 
         child = (await agent.run("sleep 60 >/dev/null 2>&1 & echo $!")).stdout
-        error = await agent.error("ssh_exec", command="trap '' HUP; sleep 60 & echo $! $$; wait", timeout=1)
+        with limit_held_until("\n"):
+            error = await agent.error("ssh_exec", command="trap '' HUP; sleep 60 & echo $! $$; wait", timeout=0.1)
         assert error["code"] == "COMMAND_TIMEOUT"
         assert "It was stopped" in error["message"]
         assert not any(alive(int(pid)) for pid in error["output"].split())
@@ -102,7 +103,8 @@ async def test_a_session_carries_its_directory_and_exports(interactive):
             assert ("ended early" in reply.text) == (code == 4)
         assert (await agent.run("cat; pwd", session=session, stdin="in\n", cwd="usr")).stdout == "in\n/usr"
         await agent.call("ssh_inspect", command="cd /etc", session=session)
-        error = await agent.error("ssh_exec", command="cd /; sleep 30", session=session, timeout=0.5)
+        with limit_held_until("begun"):
+            error = await agent.error("ssh_exec", command="cd /; echo begun; sleep 60", session=session, timeout=0.1)
         assert "It was stopped" in error["message"]
         assert (await agent.run("echo $A $PWD", session=session)).stdout == "1 /usr"
         assert (await agent.run("echo $A $PWD")).stdout == str(interactive.home)
@@ -168,13 +170,12 @@ async def test_a_background_child_does_not_speak_in_the_next_command(embedded):
 
 async def test_a_lost_link_is_an_unknown_outcome_and_nothing_is_repeated(sshd, make_relay):
     relay = make_relay(sshd)
-    async with connect(shell_entry(relay), settings={"reply_after": 0.2}) as agent:
-        run = (await agent.run("echo x >> count; echo begun; until [ -e go ]; do sleep 0.02; done")).id
+    async with connect(shell_entry(relay)) as agent:
+        run = await agent.leave_running("echo x >> count; echo begun; until [ -e go ]; do sleep 0.02; done")
         await until(lambda: _says(agent, run, "begun"))
         relay.cut()
         await until(lambda: _says(agent, run, "OUTCOME_UNKNOWN"))
-        reply = await agent.run("touch go; cat count")
-        await until(lambda: not reply.id or _says(agent, reply.id, "exit 0"))
+        assert (await agent.run("touch go; cat count")).exit == 0
     assert (sshd.home / "count").read_text() == "x\n"
 
 
@@ -187,8 +188,9 @@ async def test_a_stop_that_cannot_be_confirmed_says_so(embedded, make_relay, mon
     relay = make_relay(embedded)
     async with connect(shell_entry(relay)) as agent:
         await agent.run("true")
-        call = asyncio.create_task(agent.error("ssh_exec", command="touch begun; sleep 30", timeout=1))
-        await until((embedded.home / "begun").exists)
+        with limit_held_until(lambda: relay.stalled):
+            call = asyncio.create_task(agent.error("ssh_exec", command="touch begun; sleep 60", timeout=0.1))
+            await until((embedded.home / "begun").exists)
         relay.stall()
         assert "could not be confirmed" in (await call)["message"]
         relay.resume()
@@ -198,7 +200,8 @@ async def test_a_stop_that_cannot_be_confirmed_says_so(embedded, make_relay, mon
 async def test_a_template_wraps_the_command_and_its_stop(embedded):
     async with connect(shell_entry(embedded, command_template="env VIA=template sh -c <quotedCommand>")) as agent:
         assert (await agent.run("echo \"$VIA\" 'it'\"'\"'s'; pwd", cwd="/usr")).stdout == "template it's\n/usr"
-        error = await agent.error("ssh_exec", command="echo $$; sleep 30", timeout=0.5)
+        with limit_held_until("\n"):
+            error = await agent.error("ssh_exec", command="echo $$; sleep 60", timeout=0.1)
         assert "It was stopped" in error["message"]
         assert not alive(int(error["output"].split()[0]))
     async with connect(shell_entry(embedded, command_template="absent-launcher sh -c <quotedCommand>")) as agent:
@@ -216,7 +219,8 @@ async def test_sudo_runs_without_a_password_and_never_types_one(sshd, make_accou
     }
     async with connect(servers) as agent:
         assert (await agent.run("id -u; cat", host="free", sudo=True, stdin="in")).stdout == "0\nin"
-        error = await agent.error("ssh_exec", host="free", command="echo $$; sleep 30", sudo=True, timeout=1)
+        with limit_held_until("\n"):
+            error = await agent.error("ssh_exec", host="free", command="echo $$; sleep 60", sudo=True, timeout=0.1)
         assert "It was stopped" in error["message"]
         assert not alive(int(error["output"]))
         error = await agent.error("ssh_exec", host="asked", command="id -u", sudo=True)
@@ -281,8 +285,8 @@ async def test_login_steps_get_through_a_menu(make_embedded, monkeypatch, send, 
     [
         ({"shell_ready_timeout": 3000}, "did not come to a shell", "2) web"),
         ({"login_steps": [PICK]}, "asks for a secret", "Password:"),
-        ({"login_steps": [{"expect": "Choose", "send": 2}], "shell_ready_timeout": 0.5}, "login step 1", "2) web"),
-        ({"prompt": r"\$", "shell_ready_timeout": 0.5}, "no prompt", "2) web"),
+        ({"login_steps": [{"expect": "Choose", "send": 2}], "shell_ready_timeout": 3}, "login step 1", "2) web"),
+        ({"prompt": r"\$", "shell_ready_timeout": 3}, "no prompt", "2) web"),
     ],
 )
 async def test_a_login_that_is_stuck_shows_where(make_embedded, settings, problem, shown):
@@ -307,9 +311,9 @@ async def test_a_wrong_secret_is_not_typed_again_at_once(make_embedded):
 async def test_a_hop_that_drops_never_leaves_commands_on_the_bastion(embedded):
     hop = {"expect": "[#$] $", "send": "MACHINE=inner bash --norc"}
     dispatcher_pid = "ps -o ppid= -p $PPID"
-    async with connect(shell_entry(embedded, login_steps=[hop], keepalive=0.3)) as agent:
-        assert (await agent.run("sleep 1.5; echo $MACHINE")).stdout == "inner"
-        error = await agent.error("ssh_exec", command=f"kill -9 $({dispatcher_pid}); sleep 20")
+    async with connect(shell_entry(embedded, login_steps=[hop], keepalive=1)) as agent:
+        assert (await agent.run("sleep 5; echo $MACHINE")).stdout == "inner"
+        error = await agent.error("ssh_exec", command=f"kill -9 $({dispatcher_pid}); sleep 60")
         assert error["code"] == "OUTCOME_UNKNOWN"
         assert (await agent.run("echo $MACHINE")).stdout == "inner"
 
