@@ -63,6 +63,7 @@ class Session:
         self._host = host
         self._stack = AsyncExitStack()
         self._process: Process | None = None
+        self._opened = False
 
     @property
     def alive(self) -> bool:
@@ -81,6 +82,7 @@ class Session:
         self._process.channel.write(speech.set_up(secrets.token_hex(8)).encode())
         if (await self.run(Command(":", cwd), said)).code:
             raise InvalidArgument(f"The session's directory can't be entered: {decode(bytes(said.stderr)).strip()}")
+        self._opened = True
 
     async def run(self, command: Command, sink: Sink, shielded: Collection[str] | None = None) -> Exit:
         """Cancelling this stops the command, and keeps the shell and its earlier background jobs if it can."""
@@ -125,6 +127,15 @@ class Session:
         return code
 
     async def _interrupt(self, process: Process, exchange: _Exchange, command: Command) -> str:
+        """A shell that is still opening is not worth the time that saving it may take."""
+        if self._opened and await self._stop_command_alone(process, exchange, command):
+            return f"{STOPPED} The session lives on."
+        self._process = None
+        await self._stack.aclose()
+        stopped = process.channel.exited and process.channel.finished
+        return f"{STOPPED if stopped else UNCONFIRMED} The session has ended with it."
+
+    async def _stop_command_alone(self, process: Process, exchange: _Exchange, command: Command) -> bool:
         with suppress(TimeoutError, LonglineError):
             async with asyncio.timeout(INTERRUPT_WITHIN_S):
                 await process.until(lambda: exchange.pids)
@@ -133,11 +144,8 @@ class Session:
                     process.channel.write(f"\n{speech.trailer(exchange.end, with_state=True)}".encode())
                     if await process.until(lambda: exchange.trailer, 1.5):
                         self._conclude(process, exchange, Command(command.text))
-                        return f"{STOPPED} The session lives on."
-        self._process = None
-        await self._stack.aclose()
-        stopped = process.channel.exited and process.channel.finished
-        return f"{STOPPED if stopped else UNCONFIRMED} The session has ended with it."
+                        return True
+        return False
 
     async def _kill(self, shell: int, since: int, *, sudo: bool) -> bool:
         for raised in (True, False) if sudo else (False,):
