@@ -24,6 +24,10 @@ from tests.rig.machine import kill, started_through  # noqa: E402
 from tests.rig.served import Served  # noqa: E402
 
 
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # tests also wait, but more than this only makes each of them slower
+
+
 def pytest_collection_finish():
     gc.freeze()  # a search through all that has been imported would pause a test
 

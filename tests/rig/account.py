@@ -6,7 +6,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -79,8 +79,9 @@ def remove_spent_rules():
     """Only when the tests are over: another test's sudo would complain of a file that vanishes after it is listed."""
     if TEST_ALL and os.geteuid() == 0:
         for rule in SUDOERS.glob("longline-*"):
-            if rule.read_text() == SPENT:
-                rule.unlink()
+            with suppress(FileNotFoundError):  # another pytest may be ending too
+                if rule.read_text() == SPENT:
+                    rule.unlink()
 
 
 def _run(program, *arguments, stdin=None):
