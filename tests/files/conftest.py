@@ -21,7 +21,7 @@ def applets(tmp_path_factory):
 
 @pytest.fixture
 def make_valve(cleanup):
-    return lambda target: cleanup.enter_context(Valve(target))
+    return lambda target, delay=0.0: cleanup.enter_context(Valve(target, delay))
 
 
 @pytest.fixture

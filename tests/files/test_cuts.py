@@ -53,7 +53,8 @@ async def test_an_answer_cut_off_after_its_exit_code_is_a_lost_link(make_sshd, m
     relay = make_relay(sshd := make_sshd(Subsystem=None))
     ended = sshd.home / "ended"
     # A child holds the output open, so the exit code arrives and the rest of the answer never does.
-    monkeypatch.setattr(scripts, "LOCATE", f"(sleep 0.3; : >{ended}; sleep 3) & exit 0")
+    child = f"while kill -0 $$; do sleep 0.1; done; : >{ended}; sleep 100"
+    monkeypatch.setattr(scripts, "LOCATE", f"({child}) & exit 0")
     async with connect({"web": relay.entry()}) as agent:
         call = asyncio.create_task(agent.error("ssh_list_dir"))
         await until(ended.exists)

@@ -283,27 +283,34 @@ async def test_a_mask_is_not_uploaded(embedded):
     assert (embedded.home / "site" / "conf").read_text() == "token = real\n"
 
 
-async def test_a_failed_entry_is_named_and_nothing_is_deleted(sshd, make_relay):
+async def test_a_failed_entry_is_named_and_nothing_is_deleted(sshd, make_valve):
     source, target, sync = ends("upload", sshd)
-    plant(source, {"a": "x", "z": "x" * 20_000})
+    plant(source, {"a": "x" * 120_000, "z": "x" * 200_000})  # smaller files go first
     plant(target, {"stale": "x"})
-    async with connect({"web": make_relay(sshd, delay=0.05).entry()}) as agent:
+    (valve := make_valve(sshd)).hold_after(60_000, "up")
+    async with connect({"web": valve.entry()}) as agent:
         call = asyncio.create_task(sync(agent.error, delete=True))
-        await until(lambda: drafts(target))
+        await valve.held()
         plant(source, {"z": "changed"})
+        valve.release()
         error = await call
     assert error["code"] == "FILE_CHANGED"
     assert "1 of 2 files were copied" in error["message"]
     assert set(picture(target)) == {"a", "stale"}
 
 
-async def test_many_files_make_a_small_reply_and_cancelling_leaves_no_litter(sshd, make_relay):
+async def test_many_files_make_a_small_reply_and_cancelling_leaves_no_litter(sshd, make_valve):
     source, target, sync = ends("upload", sshd)
-    plant(source, {f"file-{number}": str(number) for number in range(3000)})
-    async with connect({"web": make_relay(sshd, delay=0.02).entry()}) as agent:
+    plant(source, {f"file-{number}": "x" * 1000 for number in range(1500)})
+    (valve := make_valve(sshd)).hold_after(700_000, "up")
+    async with connect({"web": valve.entry()}) as agent:
         call = asyncio.create_task(sync(agent.call))
-        await until(lambda: target.exists() and any(target.iterdir()))
+        await valve.held()
+        await until(lambda: drafts(target))
         call.cancel()
+        await asyncio.wait([call])
+        await agent.call("ssh_hosts")
+        valve.release()
         await until(lambda: not drafts(target))
         assert len(await sync(agent.call)) < 2000
     assert picture(target) == picture(source)

@@ -108,6 +108,7 @@ async def test_a_killed_cp_resumes(transfer):
 
 
 async def test_a_striped_file_is_whole_after_several_cuts(transfer):
+    transfer.valve.delay = 0.01  # only a far host gets more channels
     plant(transfer.source, {"f": random.Random(3).randbytes(70_000_001)})
     async with connect(transfer.servers) as agent:
         for _ in range(2):

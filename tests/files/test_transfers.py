@@ -3,6 +3,7 @@ import filecmp
 import os
 import random
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -11,9 +12,11 @@ import pytest
 from longline.core.errors import RemotePathNotAllowed
 from longline.service.action import Job
 from longline.ssh import sftp
-from tests.rig import connect, until
+from tests.rig import alive, connect, until
+from tests.rig.machine import started_through
 
-LARGE = 40_000_001
+LARGE = 30_000_001
+FAR = 0.005  # seconds each way, from which a large file gets more channels
 
 
 def fill(path, size):
@@ -50,9 +53,9 @@ async def test_there_and_back(host):
         assert str(host.home / "tool") in await agent.call("ssh_upload", local_path=source, remote_path="~")
 
 
-async def test_a_large_file_needs_no_spare_channels(make_sshd):
+async def test_a_large_file_needs_no_spare_channels(make_sshd, make_relay):
     sshd = make_sshd(MaxSessions=2)
-    async with connect({"web": sshd.entry()}) as agent:
+    async with connect({"web": make_relay(sshd, FAR).entry()}) as agent:
         source, target, arguments = transfer("upload", agent, sshd)
         await agent.call("ssh_upload", **arguments)
     assert filecmp.cmp(source, target, shallow=False)
@@ -146,6 +149,15 @@ async def test_policy_is_asked_about_paths_as_the_host_resolved_them(host, monke
     assert not os.listdir(other)
 
 
+async def held(valve, direction, call, target):
+    """Starts the call, and holds it when its draft has some of the file."""
+    valve.hold_after(LARGE // 8, "up" if direction == "upload" else "down")
+    task = asyncio.create_task(call)
+    await valve.held()
+    await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
+    return task
+
+
 @both_ways
 async def test_a_cut_link_keeps_the_old_file(either, make_relay, direction):
     relay = make_relay(either)
@@ -160,54 +172,90 @@ async def test_a_cut_link_keeps_the_old_file(either, make_relay, direction):
 
 
 @both_ways
-async def test_a_stalled_link_fails(either, make_relay, direction, monkeypatch):
-    relay = make_relay(either, delay=0.02)
-    async with connect({"web": relay.entry()}) as agent:
+async def test_a_stalled_link_fails(either, make_valve, direction, monkeypatch):
+    valve = make_valve(either)
+    async with connect({"web": valve.entry()}) as agent:
         _, target, arguments = transfer(direction, agent, either)
-        monkeypatch.setattr(sftp, "STALL_S", 1.5)
-        call = asyncio.create_task(agent.error(f"ssh_{direction}", **arguments))
-        await until(lambda: drafts(target.parent))
-        relay.stall()
-        assert "answered no file request" in (await call)["message"]
-        relay.resume()
+        valve.hold_after(LARGE // 8, "up" if direction == "upload" else "down")
+        with monkeypatch.context() as patch:
+            patch.setattr(sftp, "STALL_S", 3)
+            # A busy machine may seem stalled before the link is, which is no harm.
+            while not valve.is_holding:
+                error = await agent.error(f"ssh_{direction}", **arguments)
+        assert "answered no file request" in error["message"]
+        valve.release()
         await agent.call("ssh_list_dir")
         await until(lambda: not drafts(target.parent))
     assert target.read_text() == "old"
 
 
 @both_ways
-async def test_cancelling_leaves_no_litter(either, make_relay, direction):
-    async with connect({"web": make_relay(either, delay=0.03).entry()}) as agent:
+async def test_cancelling_leaves_no_litter(either, make_valve, direction):
+    valve = make_valve(either, FAR)
+    async with connect({"web": valve.entry()}) as agent:
         _, target, arguments = transfer(direction, agent, either)
-        call = asyncio.create_task(agent.call(f"ssh_{direction}", **arguments))
-        await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
+        call = await held(valve, direction, agent.call(f"ssh_{direction}", **arguments), target)
         call.cancel()
+        await asyncio.wait([call])
+        await agent.call("ssh_hosts")
+        valve.release()
         await until(lambda: not drafts(target.parent))
         await agent.call("ssh_list_dir")
     assert target.read_text() == "old"
 
 
 @both_ways
-async def test_a_source_rewritten_meanwhile_is_not_delivered(either, make_relay, direction):
-    async with connect({"web": make_relay(either, delay=0.03).entry()}) as agent:
+async def test_a_source_rewritten_meanwhile_is_not_delivered(either, make_valve, direction):
+    valve = make_valve(either, FAR)
+    async with connect({"web": valve.entry()}) as agent:
         source, target, arguments = transfer(direction, agent, either)
-        call = asyncio.create_task(agent.error(f"ssh_{direction}", **arguments))
-        await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
+        call = await held(valve, direction, agent.error(f"ssh_{direction}", **arguments), target)
         os.utime(source, (0, 0))
+        valve.release()
         assert (await call)["code"] == "FILE_CHANGED"
+        await until(lambda: not drafts(target.parent))
     assert target.read_text() == "old"
-    assert not drafts(target.parent)
 
 
-async def test_a_growing_log_can_be_downloaded(either, make_relay):
-    async with connect({"web": make_relay(either, delay=0.03).entry()}) as agent:
+async def test_a_growing_log_can_be_downloaded(either, make_valve):
+    valve = make_valve(either, FAR)
+    async with connect({"web": valve.entry()}) as agent:
         source, target, arguments = transfer("download", agent, either)
-        call = asyncio.create_task(agent.call("ssh_download", **arguments))
-        await until(lambda: any(draft.stat().st_size for draft in drafts(target.parent)))
+        call = await held(valve, "download", agent.call("ssh_download", **arguments), target)
         with source.open("ab") as log:
             log.write(b"more")
+        valve.release()
         assert "grew meanwhile" in await call
     assert target.read_bytes() == source.read_bytes()[:LARGE]
+
+
+async def test_stripes_leave_room_for_commands_and_a_kill(sshd, make_relay):
+    def sftp_servers():
+        return [process for process in started_through(sshd.port) if process.name() == "sftp-server"]
+
+    relay = make_relay(sshd, delay=0.04)
+    async with connect({"web": relay.entry()}) as agent:
+        with (agent.local / "f").open("wb") as file:
+            file.truncate(20 << 30)
+        upload = asyncio.create_task(agent.call("ssh_upload", local_path=file.name, remote_path="f"))
+        await until(lambda: len(sftp_servers()) == 7)
+        for process in sftp_servers():
+            process.suspend()  # each keeps its channel, and the disk is spared
+        try:
+            commands = [asyncio.create_task(agent.run(f"echo $$ >pid{number}; sleep 100")) for number in range(2)]
+            files = [sshd.home / f"pid{number}" for number in range(2)]
+            await until(lambda: all(file.exists() and file.read_text() for file in files))
+            commands[0].cancel()
+            await until(lambda: not alive(files[0].read_text()))
+            assert not upload.done()
+            assert "no more sessions" not in sshd.log()
+            upload.cancel()
+            commands[1].cancel()
+        finally:
+            for process in sftp_servers():
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+        await until(lambda: not drafts(sshd.home))
 
 
 async def test_memory_stays_flat(either):

@@ -72,7 +72,7 @@ async def test_the_check_runs_under_sudo_if_the_write_does(sshd, make_account):
 async def test_an_interrupted_check_leaves_no_unchecked_file_in_silence(sshd, make_relay):
     relay, file, began = make_relay(sshd), sshd.home / "f", sshd.home / "began"
     file.write_text("old")
-    write = {"host": "web", "path": "f", "content": "new", "validate": "touch began; sleep 20"}
+    write = {"host": "web", "path": "f", "content": "new", "validate": "touch began; sleep 100"}
 
     async def checking():
         began.unlink(missing_ok=True)
@@ -81,7 +81,7 @@ async def test_an_interrupted_check_leaves_no_unchecked_file_in_silence(sshd, ma
         assert file.read_text() == "new"
         return call
 
-    async with connect({"web": relay.entry(), "hasty": sshd.entry(timeout=2)}) as agent:
+    async with connect({"web": relay.entry(), "hasty": sshd.entry(timeout=5)}) as agent:
         (call := await checking()).cancel()
         with suppress(asyncio.CancelledError):
             await call

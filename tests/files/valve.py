@@ -9,8 +9,8 @@ from tests.rig import Relay, until
 
 
 class Valve(Relay):
-    def __init__(self, target):
-        super().__init__(target)
+    def __init__(self, target, delay=0.0):
+        super().__init__(target, delay)
         self.passed = Counter()
         self._hold_at = {}
         self._holding = None
@@ -19,8 +19,12 @@ class Valve(Relay):
         """Holds one direction of the connection that passes the mark. All else flows on."""
         self._hold_at[direction] = self.passed[direction] + size
 
+    @property
+    def is_holding(self):
+        return self._holding is not None
+
     async def held(self):
-        await until(lambda: self._holding, timeout=60)
+        await until(lambda: self.is_holding, timeout=60)
 
     def release(self):
         holding, self._holding = self._holding, None

@@ -29,6 +29,10 @@ class HostShell:
         shielded.add_done_callback(lambda done: done.cancelled() or done.exception())
         return shielded
 
+    def make_room(self) -> None:
+        """The coming change would retire the warm shells anyway. Their channels are of more use to it now."""
+        self._runner.changed()
+
     async def inspect(self, target: bytes) -> Ties | None:
         """None where there is no shell, or it does not see the files that SFTP sees."""
         try:

@@ -20,7 +20,7 @@ from longline.files.host_shell import HostShell
 from longline.files.paths import draft_name, show
 from longline.files.resuming import Note, Notes
 from longline.files.sftp_reading import entries
-from longline.files.stripes import Extras, Stripes
+from longline.files.stripes import STRIPE_FROM_BYTES, Extras, Stripes
 from longline.files.ties import ATTRIBUTES, CLOSED_DIRECTORY, MOUNT_POINT, OTHER_OWNER, Ties, hard_links
 from longline.ssh.sftp import Handle, Reply, Sftp
 from longline.ssh.sftp_channels import SftpChannels
@@ -263,6 +263,8 @@ class _Draft:
                 note.advance(stripes.whole_up_to)
             progress(done, total)
 
+        if source.size >= STRIPE_FROM_BYTES:
+            self._writer.shell.make_room()
         stripes = Stripes(source.size, move, advance, note.length, source.ready)
         try:
             extras = Extras(self._writer.channels, self.path, Open.WRITE, lambda now: stat.S_ISREG(now.mode))

@@ -15,9 +15,12 @@ from longline.ssh.sftp_wire import Open, Refused
 Move = Callable[[Sftp, bytes, int, int], Awaitable[None]]
 """Takes a channel, a handle, an offset and a length. It sends its request at once, not when awaited."""
 
+STRIPE_FROM_BYTES = 16 << 20
 _EXTRA_CHANNELS = 6
-_STRIPE_FROM_BYTES = 16 << 20
-_IN_FLIGHT_BYTES = 9 << 18  # a little more than the window
+_TRIES = 3
+_WINDOW_BYTES = 9 << 18  # a little more than OpenSSH's
+_NEAR_BYTES = 1 << 20
+_FASTEST_BYTES_PER_S = 500e6
 _FLUSH_BYTES = 8 << 20
 
 
@@ -38,6 +41,7 @@ class Stripes:
         self._ready = ready
         self._taken = self._done = start
         self._unconfirmed = {start}
+        self._in_flight_bytes = 0.0
         self._flush_at = math.inf
         self._joining: set[asyncio.Task[None]] = set()
 
@@ -48,13 +52,17 @@ class Stripes:
 
     async def run(self, sftp: Sftp, handle: bytes, extras: "Extras", *, flushing: bool = False) -> None:
         """With `flushing`, the host's disk works while the rest arrives, which leaves a final flush little to do."""
-        if self._size - self._taken < _STRIPE_FROM_BYTES:
+        # More than the link can hold only piles up in sshd, which copies a whole buffer each time that it grows.
+        wanted_bytes = _NEAR_BYTES + extras.round_trip_s * _FASTEST_BYTES_PER_S
+        self._in_flight_bytes = min(wanted_bytes, _WINDOW_BYTES)
+        if self._size - self._taken < STRIPE_FROM_BYTES:
             await self._pump(sftp, handle)
             return
         # Until it has seen one this large freed, glibc gives each block's memory back to the kernel and faults it in
         # again, which costs a sixth of the speed on loopback. The pages are never touched.
         bytes(16 << 20)
-        helpers = [asyncio.create_task(self._help(extras)) for _ in range(_EXTRA_CHANNELS)]
+        count = max(int(min(wanted_bytes / _WINDOW_BYTES, _EXTRA_CHANNELS)), flushing)
+        helpers = [asyncio.create_task(self._help(extras)) for _ in range(count)]
         self._flush_at = _FLUSH_BYTES if flushing else math.inf
         self._joining.update(helpers)
         try:
@@ -67,17 +75,19 @@ class Stripes:
 
     async def _help(self, extras: "Extras") -> None:
         async with AsyncExitStack() as stack:
-            opened = await extras.open(stack)
-            if opened is None or self._taken == self._size:
-                return
-            self._joining.discard(asyncio.current_task())
-            await self._pump(*opened, may_flush=True)
+            for _ in range(_TRIES):
+                if opened := await extras.open(stack):
+                    break
+                await asyncio.sleep(1.5 * extras.round_trip_s)  # a channel that is closing frees its place by then
+            if opened and self._taken < self._size:
+                self._joining.discard(asyncio.current_task())
+                await self._pump(*opened, may_flush=True)
 
     async def _pump(self, sftp: Sftp, handle: bytes, *, may_flush: bool = False) -> None:
         in_flight: deque[tuple[int, int, Awaitable[None]]] = deque()
         try:
             while in_flight or self._taken < self._size:
-                while self._taken < self._size and len(in_flight) * sftp.block_bytes < _IN_FLIGHT_BYTES:
+                while self._taken < self._size and len(in_flight) * sftp.block_bytes < self._in_flight_bytes:
                     await self._ready()
                     if length := min(sftp.block_bytes, self._size - self._taken):
                         in_flight.append((self._taken, length, self._move(sftp, handle, self._taken, length)))
@@ -106,6 +116,7 @@ class Extras:
     """Opens one file on further channels. That is by name, so `is_same` checks that the name still means it."""
 
     def __init__(self, channels: SftpChannels, path: bytes, flags: Open, is_same: Callable[[Stat], bool]) -> None:
+        self.round_trip_s = channels.round_trip_s
         self._channels = channels
         self._path = path
         self._flags = flags

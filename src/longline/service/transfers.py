@@ -17,7 +17,7 @@ from longline.files.sync_survey import differing
 from longline.files.tree import WHOLE_BYTES, Step
 from longline.files.tree_local import download
 from longline.service.action import Action, Demand, Job
-from longline.service.changes import changing
+from longline.service.changes import Changer, changing
 from longline.service.syncing import MASK_SOUGHT_BYTES, Mirror, changed_since_approval, refuse_mask
 from longline.service.transfer_ends import End, HostEnd, LocalEnd
 from longline.service.transferred import Copied, Synced
@@ -99,11 +99,10 @@ class _Transfer(Action[Transferred]):
         how = "unchanged" if same else "replaced" if old else "created"
         return Copied(self.verb, source.name, target.name, new.stat.size, how, monotonic() - began, self.dry_run)
 
-    async def _write(self, job: Job, name: str, source: Source, path: str, base: bytes, began: float) -> Copied:
-        async with changing(job, path, name=base) as changer:
-            if not source.size:
-                HostEnd.check_emptying(job, changer.file.target.path)
-            written = await changer.write(source)
+    async def _write(self, job: Job, name: str, source: Source, changer: Changer, began: float) -> Copied:
+        if not source.size:
+            HostEnd.check_emptying(job, changer.file.target.path)
+        written = await changer.write(source)
         return Copied(self.verb, name, written.path, source.size, written.how, monotonic() - began, written=written)
 
 
@@ -130,11 +129,15 @@ class Upload(_Transfer):
         with local.source(here.path) as source:
             self._admit_file(job, here)
             _refuse_mask(here, source)
-            # A small file is compared in the round trips that its write takes anyway.
-            look_first = self.dry_run or source.size > WHOLE_BYTES
-            if look_first and (done := await self._without_copying(here, await self._target(job, here), began)):
+            if self.dry_run and (done := await self._without_copying(here, await self._target(job, here), began)):
                 return done
-            return await self._write(job, here.name, source, self.remote_path, os.fsencode(here.named.name), began)
+            async with changing(job, self.remote_path, name=os.fsencode(here.named.name)) as changer:
+                # A small file is compared in the round trips that its write takes anyway.
+                if source.size > WHOLE_BYTES:
+                    there = HostEnd(job, found := changer.file.target, await job.files.tree(found.path))
+                    if done := await self._without_copying(here, there, began):
+                        return done
+                return await self._write(job, here.name, source, changer, began)
 
     async def _target(self, job: Job, here: LocalEnd) -> HostEnd:
         name = b"" if here.root and here.root.is_folder else os.fsencode(here.named.name)
@@ -211,8 +214,11 @@ class Copy(_Transfer):
         if done := await self._without_copying(source, target, began):
             return done
         assert source.root
-        async with source.tree.source(b"", source.root) as stream:
-            done = await self._write(job, source.name, stream, self.to_path, _base_name(self.path), began)
+        async with (
+            source.tree.source(b"", source.root) as stream,
+            changing(job, self.to_path, name=_base_name(self.path)) as changer,
+        ):
+            done = await self._write(job, source.name, stream, changer, began)
         return replace(done, target=f"{job.host.name}:{done.target}")
 
     @property

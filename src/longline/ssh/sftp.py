@@ -8,7 +8,7 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import asyncssh
@@ -19,6 +19,7 @@ from longline.ssh import sftp_wire as wire
 from longline.ssh.sftp_bulk import speed_up
 from longline.ssh.sftp_handle import Handle as Handle
 from longline.ssh.sftp_handle import Reply as Reply
+from longline.ssh.sftp_pulse import Pulse
 from longline.ssh.sftp_wire import Entry, Kind, Open, Packet, Refused, Stalled, Stat, Status, string, u32, u64
 
 T = TypeVar("T")
@@ -42,13 +43,6 @@ _LIMITS = b"limits@openssh.com"
 def stalled(host_name: str) -> Stalled:
     message = f"{host_name} answered no file request for {duration(STALL_S)}."
     return Stalled(message, "The link or the host's file system has stalled. Check both, then try again.")
-
-
-@dataclass
-class Pulse:
-    """When a host last answered. Its channels share one, as on a slow link each waits behind the others' data."""
-
-    at: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True, slots=True)
@@ -289,7 +283,7 @@ class Sftp(asyncssh.SSHClientSession[bytes]):
         if datatype is not None:
             self._stderr = (self._stderr + data)[-500:]
             return
-        self._pulse.at = time.monotonic()
+        self._pulse.beat(self._busy_since if self._requests else None)
         if not self._version.done() and not self._pieces:
             data = self._skip_greeting(data)
         if not data or self._failure:

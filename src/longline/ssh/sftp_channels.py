@@ -9,7 +9,8 @@ import asyncssh
 from longline.core.errors import Unsupported
 from longline.ssh.channel import MAX_DROPPED
 from longline.ssh.link import Link
-from longline.ssh.sftp import Pulse, Sftp
+from longline.ssh.sftp import Sftp
+from longline.ssh.sftp_pulse import Pulse
 
 
 class SftpChannels:
@@ -22,6 +23,10 @@ class SftpChannels:
     @property
     def is_warm(self) -> bool:
         return self._kept is not None and self._kept.is_open
+
+    @property
+    def round_trip_s(self) -> float:
+        return self._pulse.round_trip_s
 
     async def kept(self) -> Sftp:
         async with self._opening:
