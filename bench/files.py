@@ -45,6 +45,8 @@ def large(direction, megabytes, seat, *, replacing=False):
     _fill(source, megabytes)
 
     def sample():
+        # A virtual machine's first touch of a page costs several times the next. These have just been touched.
+        shutil.copyfile(source, target)
         target.unlink()
         if replacing:
             _fill(target, 1)

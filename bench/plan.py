@@ -103,10 +103,11 @@ def _ways_in():
     yield row("Edit and undo, 1 MB", "tool", partial(tools.edit_and_undo, files.MB))
     for direction in DIRECTIONS:
         name = direction.capitalize()
-        yield once(f"{name} 100 MB", direction, partial(files.large, direction, 100))
-        yield once(f"{name} 1 GB", direction, partial(files.large, direction, 1000), only=("stdio",))
-        yield once(f"{name} 1,000 files", f"{direction}_tree", partial(files.many, direction, 1000))
-        yield once(f"{name} 10,000 files", f"{direction}_tree", partial(files.many, direction, 10_000), only=("stdio",))
+        tenfold = partial(row, only=("stdio",), turn_s=0, rounds=1, limit_s=60)
+        yield once(f"{name} 200 MB", direction, partial(files.large, direction, 200))
+        yield tenfold(f"{name} 2 GB", direction, partial(files.large, direction, 2000))
+        yield once(f"{name} 2,000 files", f"{direction}_tree", partial(files.many, direction, 2000))
+        yield tenfold(f"{name} 20,000 files", f"{direction}_tree", partial(files.many, direction, 20_000))
     yield once("`ssh_copy` 100 MB", "tool", partial(tools.copy, 100))
     yield row("`longline --help`", "help", tools.usage)
 
