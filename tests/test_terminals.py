@@ -342,3 +342,11 @@ def test_no_output_breaks_or_grows_the_screen(seed):
     assert screen.feed(b"\x1b]" + b"x" * 4 * MAX_BACKLOG_CHARS)
     screen.feed(b"\x07\x1bcwell")
     assert shown(screen) == "well"
+
+
+async def test_closing_does_not_let_a_shell_go_on_with_its_line(host):
+    async with connect({"web": host.entry()}) as agent:
+        type_ = await opened(agent, "bash --norc", until="[$#] ?$")
+        await type_("sh -c 'echo be\"\"gun; sleep 60'; : > late\n", until="begun")
+        await agent.call("ssh_close", id=type_.id)
+    assert not (host.home / "late").exists()

@@ -81,6 +81,20 @@ async def test_a_timeout_stops_the_command_alone(place, monkeypatch):
         await until(lambda: not alive(earlier))
 
 
+async def test_a_trap_of_the_users_does_not_undo_a_stop(place, monkeypatch):
+    monkeypatch.setattr("longline.commands.session.INTERRUPT_WITHIN_S", 30)
+    entry, home = place
+    trap, slow = "trap 'echo reopen' USR1", "echo begun; sleep 60; touch late"
+    async with connect({"web": entry}) as agent:
+        session = await open_session(agent)
+        await agent.run(trap, session=session)
+        for command, said in [(slow, "lives on"), (f"{trap}; {slow}", "has ended with it")]:
+            with limit_held_until("begun"):
+                error = await agent.error("ssh_exec", command=command, session=session, timeout=0.3)
+            assert said in error["message"]
+            assert not (home / "late").exists()
+
+
 async def test_a_stop_that_comes_after_the_command_has_ended_runs_nothing_again(sshd):
     """Bash, if a trap interrupts it while it waits for input, runs what is left in its buffer of earlier lines."""
     async with connect({"web": sshd.entry()}) as agent:

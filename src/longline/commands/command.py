@@ -27,6 +27,8 @@ class Command:
     """Whether it might change what a new shell starts with."""
     needs_stop: bool = True
     """False for a script of Longline's own that is best left to end by itself."""
+    interactive: bool = False
+    """Whether a stop begins with a hang-up. An interactive shell ignores TERM, and would go on with its line."""
 
 
 class Sink(Protocol):

@@ -77,7 +77,7 @@ class Session:
     async def open(self, cwd: str | None) -> None:
         await self._runner.require_posix()
         said = Buffer()
-        shell = Command(speech.SHELL, stdin=None, templated=True, changes=False)
+        shell = Command(speech.SHELL, stdin=None, templated=True, changes=False, interactive=True)
         self._process = await self._stack.enter_async_context(self._runner.open(shell, said))
         self._process.channel.write(speech.set_up(secrets.token_hex(8)).encode())
         if (await self.run(Command(":", cwd), said)).code:
@@ -128,7 +128,8 @@ class Session:
 
     async def _interrupt(self, process: Process, exchange: _Exchange, command: Command) -> str:
         """A shell that is still opening is not worth the time that saving it may take."""
-        if self._opened and await self._stop_command_alone(process, exchange, command):
+        saves = self._opened and speech.can_interrupt(command.text)
+        if saves and await self._stop_command_alone(process, exchange, command):
             return f"{STOPPED} The session lives on."
         self._process = None
         await self._stack.aclose()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from longline.commands.command import STOPPED, UNCONFIRMED, Command
 from longline.commands.process import Process
@@ -57,7 +58,8 @@ async def _kill(process: Process, command: Command, host: Host, login: Login, su
     """By a script, since sshd ignores signal requests for root, and Dropbear signals only the shell."""
     await process.until(lambda: process.started)
     outer, inner = (shell.pid if shell else None for shell in (process.outer, process.inner))
-    killed = await kill_shells(command, host, outer, inner, language(login, process.channel).stop, succeeds)
+    script = partial(language(login, process.channel).stop, hang_up=command.interactive)
+    killed = await kill_shells(command, host, outer, inner, script, succeeds)
     if outer is None:
         return await _signal(process) and not (command.templated and host.command_template)
     return killed and await process.ends_within(1)

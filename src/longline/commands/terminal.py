@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 
 from longline.commands.command import STOPPED, UNCONFIRMED, Command
@@ -67,7 +67,9 @@ class Terminal:
 
     async def open(self, command: Command) -> None:
         await self._runner.require_posix()
-        self.process = await self._stack.enter_async_context(self._runner.open(command, self))
+        self.process = await self._stack.enter_async_context(
+            self._runner.open(replace(command, interactive=True), self)
+        )
         self._tasks.start(self._draw())
 
     def feed(self, data: bytes, stderr: bool) -> None:
@@ -143,13 +145,13 @@ class Terminal:
         if process is None:
             return ""
         process.receive = lambda data, stderr: None
-        # An interactive shell ignores TERM. Once the stop has found its processes, a hang-up saves the wait for KILL.
+        # Once the stop has found the processes, closing the terminal hangs up on those that it may not signal.
         hang_up = asyncio.get_running_loop().call_later(0.3, process.channel.close) if process.outer else None
         await self._stack.aclose()
         if hang_up:
             hang_up.cancel()
         if self._remark == UNCONFIRMED and self.elevated and process.outer and process.outer.pid:
-            as_root = Command(Posix(native=True).stop(process.outer.pid), sudo=True, changes=False)
+            as_root = Command(Posix(native=True).stop(process.outer.pid, hang_up=True), sudo=True, changes=False)
             with suppress(TimeoutError, LonglineError):
                 async with asyncio.timeout(ASK_HOST_WITHIN_S):
                     return STOPPED if await self._runner.succeeds(as_root) else UNCONFIRMED

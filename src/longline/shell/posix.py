@@ -33,9 +33,9 @@ class Posix:
         """What to send to a waiting shell."""
         return f"unset _ll; echo {markers.started} $$; {one_line(script)}\n".encode()
 
-    def stop(self, pid: int) -> str:
+    def stop(self, pid: int, *, hang_up: bool = False) -> str:
         """TERM, then KILL, for all that descends from a command's shell. Exits 0 only if none of it is left."""
-        return in_sh(f"root={pid} since={_STOP}")
+        return in_sh(f"root={pid} first={'HUP' * hang_up} since={_STOP}")
 
     def under_sudo(self, markers: Markers, command: str, cwd: str | None, *, with_password: bool) -> str:
         """The directory is an argument, so that `~` is the login's home, while root's rights enter it."""
@@ -63,12 +63,12 @@ def announced(markers: Markers, script: str) -> str:
 
 def stop_younger(shell: int, since: int) -> str:
     """Interrupt a session's shell, and stop those of its processes that are younger than the process `since`."""
-    return in_sh(f"root={shell} since={since}; kill -0 $since && kill -USR1 $root || exit{_STOP}")
+    return in_sh(f"root={shell} first= since={since}; kill -0 $since && kill -USR1 $root || exit{_STOP}")
 
 
 def stop_function(name: str) -> str:
     """Defines a function that stops all that descends from `$root`, and from the pids that are its arguments."""
-    return f"{name}() ( since={_STOP})\n"
+    return f"{name}() ( first= since={_STOP})\n"
 
 
 def in_sh(script: str) -> str:
@@ -116,6 +116,7 @@ round() {
   done
 }
 left=$(targets "$*") || { [ -z "$since" ] || exit; kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
+[ -z "$first" ] || { kill -s "$first" "$root" 2>/dev/null; round "$first" 0; }
 round TERM 30; round KILL 4; round KILL 4
 [ -z "$left" ]
 """

@@ -34,7 +34,7 @@ class PowerShell:
     def line(self, markers: Markers, script: str) -> bytes:
         return f"{_encoded(_started(markers) + script)}\n".encode()
 
-    def stop(self, pid: int) -> str:
+    def stop(self, pid: int, *, hang_up: bool = False) -> str:
         return f"try{{(Get-Process -Id {pid}).Kill($true)}}catch{{taskkill /T /F /PID {pid}}}"
 
     def _request(self, markers: Markers, script: str) -> str:

@@ -30,6 +30,7 @@ HANG_UP = 'trap "" HUP; "$_ll_own" kill -HUP -$$'
 """As a terminal would at logout."""
 
 _OWN = '"$_ll_own"'  # before a builtin, so that no function of the user's stands in for it
+_AWAIT_STOP = f'{_OWN} trap "$_ll_stop" USR1'
 _STATE_MAY_CHANGE = re.compile(
     r"=|\(\(|\b(cd|pushd|popd|unset|read|for|select|let|getopts|mapfile|readarray|printf|declare|typeset)\b"
 )
@@ -70,7 +71,7 @@ def set_up(token: str) -> str:
         # After an error, dash and ash drop their pending input, unless `command` has caught it.
         '_ll_own=command; [ -z "$BASH_VERSION$ZSH_VERSION" ] || _ll_own=builtin; '
         # An interactive shell goes on if its child survives a SIGINT, so the shell interrupts itself once that is gone.
-        f"trap '{interrupt}' USR1; trap '{HANG_UP}' EXIT\n" + new_pipes()
+        f"_ll_stop='{interrupt}'; {_AWAIT_STOP}; trap '{HANG_UP}' EXIT\n" + new_pipes()
     )
 
 
@@ -114,9 +115,14 @@ def trailer(end: str, *, with_state: bool) -> str:
     state = f"{_OWN} unalias -a; {_OWN} set >&6; case ${{ZSH_VERSION:+zsh}} in zsh) {_OWN} typeset +f >&6 ;; esac; "
     return (
         f'{_OWN} printf \'%s%s\\n%s\\0\' {_word(end)} "${{_ll_code:=$?}}" "$PWD" >&6; '
-        f"{_OWN} set +eu --; {_OWN} trap - ERR DEBUG; "
+        f"{_OWN} set +eu --; {_AWAIT_STOP}; {_OWN} trap - ERR DEBUG; "
         f"{state * with_state}{_OWN} printf %s {_word(end)} >&7; {_OWN} printf %s {_word(end)} >&6\n"
     )
+
+
+def can_interrupt(command: str) -> bool:
+    """A command that traps the signal itself would go on with its next line."""
+    return not ("trap" in command and "USR1" in command.upper())
 
 
 def may_change_state(command: str) -> bool:
