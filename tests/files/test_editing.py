@@ -75,6 +75,21 @@ async def test_parallel_edits_all_land(either):
     assert file.read_text() == "".join(f"[{n}]" for n in range(12))
 
 
+async def test_parallel_edits_through_other_names_are_never_lost_in_silence(sshd):
+    async def edit(number, host, path):
+        arguments = {"host": host, "path": path, "old": f"<{number}>", "new": f"[{number}]"}
+        return not (await agent.client.call_tool("ssh_edit_file", arguments)).is_error
+
+    (file := sshd.home / "f").touch()
+    (sshd.home / "link").hardlink_to(file)
+    async with connect({"web": sshd.entry(), "admin": sshd.entry()}) as agent:
+        for other, all_land in [(("admin", "f"), True), (("web", "link"), False)]:
+            file.write_text("".join(f"<{n}>" for n in range(12)))
+            landed = await asyncio.gather(*(edit(n, *[("web", "f"), other][n % 2]) for n in range(12)))
+            assert file.read_text() == "".join(f"[{n}]" if done else f"<{n}>" for n, done in enumerate(landed))
+            assert all(landed) if all_land else any(landed)
+
+
 async def test_a_file_that_changes_underneath_is_left_alone(make_embedded):
     def write(self, file, offset, data):
         (host.home / "f").write_text("theirs 1")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from longline.core.errors import FileNotFound
 from longline.files import failures
 from longline.files.backend import Backend, Draft, Located, Progress, Source
+from longline.files.turns import Turns
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Claim:
     locate: Callable[[bytes], Awaitable[Located]]
     pipelined: bool
     """Whether reading beside a write needs no channel of its own."""
+    turns: Turns
 
     async def again(self) -> "Claim":
         """The same claim, on the file as it is now."""
@@ -42,6 +44,13 @@ class Claim:
             same = False
         if not same or (await self.again()).target.stat != self.target.stat:
             raise failures.changed_meanwhile(self.target.path)
+
+    @asynccontextmanager
+    async def still_holding(self, content: bytes | None) -> AsyncIterator[None]:
+        """Around a commit, so that none through another name of the file comes between the look and the swap."""
+        async with self.turns.among_equals(content):
+            await self.require_same(content)
+            yield
 
     def stage(self, source: Source, mode: int | None, progress: Progress) -> AbstractAsyncContextManager[Draft]:
         return self.backend.stage(self.target, source, mode, progress)

@@ -17,7 +17,7 @@ from longline.files.exec_backend import ExecBackend
 from longline.files.lines import Excerpt
 from longline.files.sftp_backend import SftpBackend
 from longline.files.tree_host import HostTree
-from longline.files.turns import Turns
+from longline.files.turns import turns_on
 from longline.ssh.link import MAX_CONNECTIONS, Link
 
 Check = Callable[[str], None]
@@ -40,7 +40,7 @@ class RemoteFiles:
         self._exec = ExecBackend(link, runner, sudo=login is not None)
         self._backend: Backend = self._exec if login else SftpBackend(link, runner)
         self._backends = {self._backend, self._exec}
-        self._turns: Turns = login._turns if login else Turns()
+        self._turns = turns_on(link.host)
         self._scripts: asyncio.Semaphore = login._scripts if login else asyncio.Semaphore(MAX_CONNECTIONS - 2)
         """A script holds its channel while its draft is checked through another, so scripts must not take them all."""
         is_root = login or link.host.username == "root"
@@ -105,7 +105,7 @@ class RemoteFiles:
                 if changed or waits:
                     target = await self._locate(target.path, check)
                 _require_writable(target, check)
-                yield Claim(target, self._backend, partial(self._locate, check=check), pipelined)
+                yield Claim(target, self._backend, partial(self._locate, check=check), pipelined, self._turns)
 
     async def close(self) -> None:
         for backend in self._backends:

@@ -78,7 +78,8 @@ class Changer:
             if old is not None and old == new and self._has_mode(mode):
                 return self._unchanged()
             if self._before:
-                await self._check_candidate(self._before, draft, old)
+                await self._check_candidate(self._before, draft)
+                await self.file.require_same(old)
             source.verify()
             written = await self._commit(draft, old, new, source.size, mode, "replaced")
         return await self._checked(written, old)
@@ -90,10 +91,9 @@ class Changer:
             return self._unchanged()
         async with self.file.stage(source, mode, self._job.progress) as draft:
             if self._before:
-                await self._check_candidate(self._before, draft, old)
-            else:
-                await self.file.require_same(old)
-            written = await self._commit(draft, old, new, source.size, mode, verb)
+                await self._check_candidate(self._before, draft)
+            async with self.file.still_holding(old):
+                written = await self._commit(draft, old, new, source.size, mode, verb)
         return await self._checked(written, old)
 
     async def append(self, data: bytes, mode: int | None = None) -> Written:
@@ -106,7 +106,8 @@ class Changer:
             if (old := await self.file.content(MAX_KEPT_BYTES)) is None:
                 raise InvalidArgument(f"No candidate can be made for validate, since {_UNREAD}.", "Leave out %s.")
             async with self.file.stage(Source.of(old + data), mode, self._job.progress) as draft:
-                await self._check_candidate(self._before, draft, old)
+                await self._check_candidate(self._before, draft)
+                await self.file.require_same(old)
         start = self._was.size
         async with self._keeping("appended", b"", _mark(start + len(data), data), mode, start):
             await self.file.backend.append(self.file.target, data, mode)
@@ -232,7 +233,7 @@ class Changer:
         with suppress(StoreFailed):
             self._job.store.changes.drop(change)
 
-    async def _check_candidate(self, checker: Checker, draft: Draft, old: bytes | None) -> None:
+    async def _check_candidate(self, checker: Checker, draft: Draft) -> None:
         untouched = f"{self._path} is unchanged."
         try:
             objection = await checker.objection(self._job, draft.path)
@@ -243,7 +244,6 @@ class Changer:
             raise
         if objection:
             raise ValidationFailed(f"The check rejected the new content ({objection}). {untouched}", "See its output.")
-        await self.file.require_same(old)
 
     async def _checked(self, written: Written, old: bytes | None) -> Written:
         """A live file stays only if its check passes."""
@@ -269,10 +269,14 @@ class Changer:
 
     async def _restore(self, change: Change, old: bytes) -> str:
         """Says how that went."""
-        live = f"{self._path} on {change.host} may STILL BE LIVE without a passed check; ssh_undo reverts {change.id}."
+        unchecked = f"{self._path} on {change.host} may STILL BE LIVE without a passed check"
+        live = f"{unchecked}; ssh_undo reverts {change.id}."
         try:
             async with asyncio.timeout(RESTORE_S):
                 await Changer(self._job, await self.file.again(), keep=False).revert(change, old)
+        except FileChanged:
+            log.warning("%s", unchecked)
+            return f"{unchecked}, and has changed again since. Read it, and put it right with ssh_edit_file."
         except (LonglineError, TimeoutError) as error:
             log.warning("%s", live)
             return f"{live} Taking it back failed: {str(error) or 'the host did not answer in time.'}"

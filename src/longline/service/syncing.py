@@ -197,6 +197,7 @@ def _details(plan: Plan, room: int, *, done: bool) -> tuple[str, ...]:
         _row("New", _folded([step for step in plan.folders + copies if step.path and not step.old]), room),
         _row("Mode", [f"{_named(step)} {step.mode:o}" for step in plan.new_modes], room // 2),
         *(_row(f"Skipped ({why})", names, room // 3) for why, names in reasons.items()),
+        "A directory transfer can't be undone." * bool(plan.removals or any(step.old for step in copies)),
     ]
     return tuple(filter(None, rows))
 

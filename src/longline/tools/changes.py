@@ -47,7 +47,7 @@ async def ssh_edit_file(
 
 @tool(title="Undo a file change", hints=CHANGES, offered=can_change)
 async def ssh_undo(call: Call, change: str | None = None, host: HostArg = None) -> str:
-    """Revert a write, edit or upload by its chg- id. Without one, list them."""
+    """Revert a write, edit or file upload by its chg- id. Without one, list them."""
     from longline.service.undo import Undo, history
 
     if change is None:
