@@ -40,3 +40,8 @@ def test_a_bad_line_is_named():
     result = explain("--json", stdin='{"command": "ls"}\n["ls"]\n')
     assert (result.returncode, len(result.stdout.splitlines())) == (1, 1)
     assert b"Line 2" in result.stderr
+
+
+def test_it_says_when_the_home_makes_a_command_worse():
+    assert b"catastrophe (unchecked-cd)" in explain("cd build; rm -rf *").stdout
+    assert b"but:" not in explain("cd build && rm -rf *").stdout

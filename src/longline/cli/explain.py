@@ -8,7 +8,7 @@ import click
 from longline.core.errors import CommandRefused, InvalidArgument
 from longline.core.text import decode, printable
 from longline.guard.classify import classify
-from longline.guard.verdict import Risk, Verdict
+from longline.guard.verdict import Risk, Scope, Verdict
 
 _MODES = {
     Risk.READ: "runs in every mode, and through ssh_inspect",
@@ -30,14 +30,15 @@ def explain(command: tuple[str, ...], as_json: bool) -> None:
     """
     if command:
         text = " ".join(command)
-        click.echo(_json_line(text) if as_json else _describe(classify(text)))
+        click.echo(_json_line(text) if as_json else _describe(text))
     elif as_json:
         _explain_lines()
     else:
         raise click.UsageError("Give a command in quotes, or --json to read JSON Lines on stdin.")
 
 
-def _describe(verdict: Verdict) -> str:
+def _describe(command: str) -> str:
+    verdict, at_home = classify(command), classify(command, Scope(cwd="~"))
     modes = _MODES[verdict.risk]
     if verdict.elevates and verdict.risk is Risk.READ:
         modes = "needs approval in ask; runs in every other mode"
@@ -49,6 +50,8 @@ def _describe(verdict: Verdict) -> str:
         "advice": verdict.advice,
         "elevates": "yes, so it needs allow_sudo" if verdict.elevates else "no",
         "modes": modes,
+        "but": f"from the home, where a command starts without cwd, it is a {at_home.risk.label} ({at_home.rule})"
+        * (at_home.risk > verdict.risk),
     }
     return "\n".join(f"{name + ':':<10}{printable(value)}" for name, value in rows.items() if value)
 

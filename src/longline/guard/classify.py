@@ -4,6 +4,7 @@ import re
 from itertools import zip_longest
 
 from longline.guard import findings, paths
+from longline.guard.branches import acts_on_outcome
 from longline.guard.call import Call
 from longline.guard.environment import is_harmless
 from longline.guard.expansion import Expander, hides_code
@@ -170,7 +171,7 @@ class _Walk:
         for command, following in zip_longest(node.commands, node.commands[1:]):
             cwd = state.cwd
             outputs.append(self._walk(command, state, stdin))
-            if state.cwd != cwd and (_is_branch(node) or _is_branch(following)):
+            if state.cwd != cwd and acts_on_outcome(node, following):
                 state.unchecked_cd = None
         self._forks -= node.kind == "background"
         if before is not None:
@@ -383,10 +384,6 @@ class _Walk:
             self._redirects_to_file |= finding.risk >= Risk.WRITE
             self._note(finding, text)
         return stdin
-
-
-def _is_branch(node: Node | None) -> bool:
-    return isinstance(node, Series) and node.kind == "maybe"
 
 
 def _diverts_output(redirects: list[Redirect]) -> bool:
