@@ -35,6 +35,14 @@ async def test_a_caller_pushes_out_only_its_own_runs(service):
         service.registry.find(BOB, his[0].id)
 
 
+async def test_the_runs_of_a_caller_who_left_go_in_time(service, monkeypatch):
+    hers = await finished(service, ANN)
+    monkeypatch.setattr(registry, "KEPT_S", 0)
+    await finished(service, BOB)
+    with pytest.raises(IdNotFound):
+        service.registry.find(ANN, hers.id)
+
+
 async def test_a_long_run_is_as_old_as_its_end(service, embedded):
     long = await service.start(ANN, None, Execute("until [ -e go ]; do sleep 0.02; done"), Options())
     for _ in range(3):

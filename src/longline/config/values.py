@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
 YEAR_S = 365 * 24 * 3600
-_POSIX_CLASS = re.compile(r"(?<!\\)\[:(al(num|pha)|blank|cntrl|x?digit|graph|lower|print|punct|space|upper):\]")
+_POSIX_CLASS = re.compile(
+    r"(?<!\\)\[:\^?(al(num|pha)|ascii|blank|cntrl|x?digit|graph|lower|print|punct|space|upper|word):\]"
+)
 _ASKS_FOR_SECRET = re.compile(r"(?i)assword|assphrase|secret|token|code|\bpin\b|密码")
 
 

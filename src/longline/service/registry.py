@@ -21,6 +21,9 @@ MAX_ACTIVE_RUNS = 256
 MAX_FINISHED_RUNS = 100
 MAX_SPOOLED_BYTES = 512 << 20
 
+KEPT_S = 24 * 3600
+"""After its end, so that callers who have left hold nothing for ever."""
+
 
 class Registry:
     def __init__(self) -> None:
@@ -40,6 +43,9 @@ class Registry:
 
     def make_room(self, caller: Caller) -> None:
         """Forget those of this caller's runs that ended longest ago, or refuse if it has too many at work."""
+        for run in self:
+            if run.owner != caller.owner and run.done and monotonic() - run.ended_at > KEPT_S:
+                self.forget(run)
         runs = self.runs(caller.owner)
         finished = sorted((run for run in runs if run.done), key=attrgetter("ended_at"), reverse=True)
         if len(runs) - len(finished) >= MAX_ACTIVE_RUNS:
