@@ -78,6 +78,7 @@ def in_sh(script: str) -> str:
 
 # Each command's shell leads a new session, so its pid names the session and the first group.
 # Targets are whole groups where possible: if a child got the signal first, its shell would run the next command.
+# A round takes a signal and the pauses between its looks. They are few, since on a busy host each look is slow.
 _STOP = r"""
 table() {
   if [ -r /proc/self/stat ]; then cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / /'
@@ -110,13 +111,12 @@ targets() {
 }
 round() {
   for target in $left; do kill -s "$1" -- "$target" || kill "-$1" "$target"; done 2>/dev/null
-  ticks=0
-  while left=$(targets "$left") || exit; [ -n "$left" ] && [ $ticks -lt "$2" ]; do
-    sleep 0.05 2>/dev/null && ticks=$((ticks + 1)) || { sleep 1; ticks=$((ticks + 20)); }
+  while shift; left=$(targets "$left") || exit; [ -n "$left" ] && [ $# -gt 0 ]; do
+    sleep "$1" 2>/dev/null || { sleep 1; set -- last; }
   done
 }
 left=$(targets "$*") || { [ -z "$since" ] || exit; kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
-[ -z "$first" ] || { kill -s "$first" "$root" 2>/dev/null; round "$first" 0; }
-round TERM 30; round KILL 4; round KILL 4
+[ -z "$first" ] || { kill -s "$first" "$root" 2>/dev/null; round "$first"; }
+round TERM 0.05 0.05 0.1 0.2 0.3 0.4 0.4; round KILL 0.05 0.15; round KILL 0.05 0.15
 [ -z "$left" ]
 """
