@@ -21,13 +21,18 @@ class Stage:
     host: EmbeddedHost
     config: Config
     local: Path
+    file: Path
+
+    def set_reply_after(self, seconds: float) -> None:
+        """The server reloads its file before the next call."""
+        self.file.write_text(yaml.safe_dump(yaml.safe_load(self.file.read_text()) | {"reply_after": seconds}))
 
 
 @contextmanager
-def open_stage(webs: int = 0, **settings: object) -> Iterator[Stage]:
+def open_stage(webs: int = 0) -> Iterator[Stage]:
     """Everything lives in one temporary folder, Longline's state included.
 
-    `webs` is how many more names the host goes by, each with a folder of its own. `settings` are top-level YAML keys.
+    `webs` is how many more names the host goes by, each with a folder of its own.
     """
     with tempfile.TemporaryDirectory(prefix="longline-demo-") as temporary:
         folder = Path(temporary).resolve()
@@ -41,8 +46,8 @@ def open_stage(webs: int = 0, **settings: object) -> Iterator[Stage]:
                 (host.home / name / "shop.conf").write_text(f"db_pool = {2 if name == 'web3' else 20}\n")
                 servers[name] = host.entry(cwd=f"~/{name}", tags=["web"])
             file = folder / "servers.yaml"
-            file.write_text(yaml.safe_dump({"servers": servers, "local_paths": [str(local)], **settings}))
-            yield Stage(host, load_config(Sources(config_file=file)), local)
+            file.write_text(yaml.safe_dump({"servers": servers, "local_paths": [str(local)]}))
+            yield Stage(host, load_config(Sources(config_file=file)), local, file)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class TourFailed(LonglineError):
 
 
 async def run_tour(console: Console) -> None:
-    with open_stage(webs=3, reply_after=1) as stage, chdir(stage.local):
+    with open_stage(webs=3) as stage, chdir(stage.local):
         console.print(Text("Longline: a tour", "bold"))
         console.print("An MCP client calls the real server, against a throwaway host on this machine.")
         failure = None
@@ -61,7 +61,9 @@ async def _walk(guide: "_Guide", stage: Stage) -> None:
     await guide.call("ssh_undo", expect="Restored", change=_id("chg", reply))
 
     guide.say("Slow is not failed: after 45 s (here 1 s) a call answers, and work goes on.")
+    stage.set_reply_after(1)
     reply = await on_demo("ssh_exec", expect="running", command="echo migrating; sleep 1.3; echo done")
+    stage.set_reply_after(45)
     await guide.call("ssh_output", expect="done", run=_id("run", reply), wait=10)
 
     guide.say("A timeout ends the command and its children, and keeps the output so far.")
