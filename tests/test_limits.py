@@ -55,6 +55,7 @@ async def test_arguments_at_and_past_their_limits(sshd):
             ("ssh_exec", 64, lambda n: {"command": ":", "host": ",".join("*" * (i + 1) for i in range(n))}, "64 pat"),
             ("ssh_exec", 255, lambda size: {"command": ":", "host": "*" * size}, "255"),
             ("ssh_exec", 4095, lambda size: {"command": "read -r", "pty": True, "stdin": "x" * size + "\n"}, "4095"),
+            ("ssh_read_file", 4095, lambda size: {"path": "/etc/passwd".rjust(size, "/")}, "4095"),
             ("ssh_output", 2000, lambda size: {"run": run, "grep": "x" * size}, "2000"),
             ("ssh_write_file", 16 * MIB, lambda size: {"path": "new", "content": "x" * size}, "16 MiB"),
             ("ssh_edit_file", 8 * MIB, edit_file, "8 MiB"),

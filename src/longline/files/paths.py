@@ -14,7 +14,7 @@ from longline.core.text import printable
 
 _QUOTED = re.compile(rb"\$'((?:[^\\']|\\[\\'nrt]|\\x[0-9a-fA-F]{2})+)'")
 _DRAFT = re.compile(rb"\.longline-(bulk-)?[0-9a-f]{16}\.tmp")
-_MAX_PATH_BYTES = 4096
+_MAX_PATH_BYTES = 4095  # Linux's PATH_MAX, less the closing NUL
 
 
 def show(path: bytes) -> str:
