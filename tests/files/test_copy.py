@@ -63,7 +63,7 @@ async def test_losing_the_source_leaves_the_target_as_it_was(sshd, make_sshd, ma
     plant(sshd.home, {"f": LARGE})
     plant(other.home, {"f": "old"})
     async with connect({"a": relay.entry(), "b": other.entry()}) as agent:
-        relay.cut_after(len(LARGE) * 3 // 4, "down")
+        relay.cut_after(len(LARGE) // 4, "down")  # too early for the draft to be worth keeping
         error = await agent.error("ssh_copy", host="a", path="f", to_host="b", to_path="f")
     assert (error["code"], (other.home / "f").read_text()) == ("CONNECTION_FAILED", "old")
     assert not drafts(other.home)
