@@ -35,7 +35,7 @@ class Posix:
 
     def stop(self, pid: int, *, hang_up: bool = False) -> str:
         """TERM, then KILL, for all that descends from a command's shell. Exits 0 only if none of it is left."""
-        return in_sh(f"root={pid} first={'HUP' * hang_up} since={_STOP}")
+        return in_sh(f"root={pid} hang_up={'yes' * hang_up} since={_STOP}")
 
     def under_sudo(self, markers: Markers, command: str, cwd: str | None, *, with_password: bool) -> str:
         """The directory is an argument, so that `~` is the login's home, while root's rights enter it."""
@@ -63,12 +63,12 @@ def announced(markers: Markers, script: str) -> str:
 
 def stop_younger(shell: int, since: int) -> str:
     """Interrupt a session's shell, and stop those of its processes that are younger than the process `since`."""
-    return in_sh(f"root={shell} first= since={since}; kill -0 $since && kill -USR1 $root || exit{_STOP}")
+    return in_sh(f"root={shell} hang_up= since={since}; kill -0 $since && kill -USR1 $root || exit{_STOP}")
 
 
 def stop_function(name: str) -> str:
     """Defines a function that stops all that descends from `$root`, and from the pids that are its arguments."""
-    return f"{name}() ( first= since={_STOP})\n"
+    return f"{name}() ( hang_up= since={_STOP})\n"
 
 
 def in_sh(script: str) -> str:
@@ -78,6 +78,8 @@ def in_sh(script: str) -> str:
 
 # Each command's shell leads a new session, so its pid names the session and the first group.
 # Targets are whole groups where possible: if a child got the signal first, its shell would run the next command.
+# A hang-up reaches older groups first, so each shell before its job. The leader is frozen meanwhile, since at its exit
+# the kernel would hang up on the foreground job at once.
 # A round takes a signal and the pauses between its looks. They are few, since on a busy host each look is slow.
 _STOP = r"""
 table() {
@@ -116,7 +118,10 @@ round() {
   done
 }
 left=$(targets "$*") || { [ -z "$since" ] || exit; kill -TERM "-$root"; sleep 1; kill -KILL "-$root"; exit 1; }
-[ -z "$first" ] || { kill -s "$first" "$root" 2>/dev/null; round "$first"; }
+if [ -n "$hang_up" ]; then
+  left=$(printf '%s\n' $left | sort -rn | xargs)
+  kill -s STOP "$root" 2>/dev/null; round HUP; kill -s CONT "$root" 2>/dev/null
+fi
 round TERM 0.05 0.05 0.1 0.2 0.3 0.4 0.4; round KILL 0.05 0.15; round KILL 0.05 0.15
 [ -z "$left" ]
 """
