@@ -155,8 +155,9 @@ def programs(sshd):
     names = Counter()
     for process in started_through(sshd.port):
         with suppress(psutil.Error):
-            if "read -r _ll" not in process.cmdline()[-1] and process.name() != "sftp-server":
-                names[" ".join(process.cmdline())] += 1
+            line = " ".join(process.cmdline())
+            if line and "read -r _ll" not in line and process.name() != "sftp-server":
+                names[line] += 1
     return names
 
 

@@ -22,6 +22,7 @@ from longline.service.door import Service
 from longline.service.records import Query, Records
 from longline.shell import detached
 from tests.rig import Reply, alive, connect, need, until
+from tests.rig.machine import kill
 
 PASSWORD = "plum-Kettle-41"
 FAMILY = "(sleep 300 & echo $!); (trap '' TERM; exec sleep 300) & echo $!; echo $$; echo all; sleep 300; touch late"
@@ -160,8 +161,7 @@ async def test_a_dead_run_has_no_exit_code_and_its_pid_is_not_trusted(sshd, clea
         marks = [folder(sshd, run) / name for name in ("supervisor", "leader")]
         await output(agent, run, until="begun")
         supervisor = psutil.Process(int(marks[0].read_text().split()[0]))
-        for process in (supervisor, *supervisor.children(recursive=True)):
-            process.kill()
+        kill([supervisor, *supervisor.children(recursive=True)])
         stranger = cleanup.enter_context(subprocess.Popen(["sleep", "300"], start_new_session=True))
         cleanup.callback(stranger.kill)
         for mark in marks:

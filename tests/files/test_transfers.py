@@ -231,7 +231,7 @@ async def test_a_growing_log_can_be_downloaded(either, make_valve):
 
 async def test_stripes_leave_room_for_commands_and_a_kill(sshd, make_relay):
     def sftp_servers():
-        return [process for process in started_through(sshd.port) if process.name() == "sftp-server"]
+        return [process for process in started_through(sshd.port) if process.info["name"] == "sftp-server"]
 
     relay = make_relay(sshd, delay=0.04)
     async with connect({"web": relay.entry()}) as agent:

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import tempfile
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -155,8 +155,11 @@ async def _in_process(config_file, env, tools):
 
 
 def _pid_serving(config_file):
-    children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    return next(child.pid for child in children if str(config_file) in child.cmdline())
+    def serves(child):
+        with suppress(psutil.Error):  # another child may end meanwhile
+            return str(config_file) in child.cmdline()
+
+    return next(child.pid for child in psutil.Process().children() if serves(child))
 
 
 async def _check_for_leaks():

@@ -59,6 +59,6 @@ def started_through(port):
     """The processes that logins to one test server started, detached ones included."""
     return [
         process
-        for process in psutil.process_iter(["environ"])
+        for process in psutil.process_iter(["environ", "name"])
         if (process.info["environ"] or {}).get("SSH_CONNECTION", "").endswith(f" 127.0.0.1 {port}")
     ]
