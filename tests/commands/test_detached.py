@@ -289,3 +289,10 @@ def test_frames_may_be_cut_anywhere():
         assert out.read(0, 200)[1].endswith(b"42 B of output were not kept here]\ntwo\n--- rollback ---\nok\n")
         assert [state.how for state in states] == ["running", "exit-0"]
         out.close()
+
+
+async def test_a_missing_directory_is_named_and_nothing_runs(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        error = await agent.error("ssh_exec", command="touch ~/ran", cwd="/nowhere", background=True)
+    assert (error["code"], "'/nowhere' can't be entered" in error["message"]) == ("INVALID_ARGUMENT", True)
+    assert not (sshd.home / "ran").exists()

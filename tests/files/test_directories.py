@@ -347,3 +347,11 @@ def test_a_plan_reaches_the_source_and_spares_what_is_hidden():
             after = {path: node for path, node in target.nodes.items() if path not in removed}
             after |= {step.path: step.new for step in plan.writes}
             assert {p: n.kind for p, n in after.items()} == {p: n.kind for p, n in source.nodes.items()}
+
+
+async def test_the_reply_says_when_files_are_replaced_for_good(sshd):
+    async with connect({"web": sshd.entry()}) as agent:
+        for content, replaces in [("one", False), ("another", True)]:
+            plant(agent.local / "d", {"f": content})
+            reply = await agent.call("ssh_upload", local_path=agent.local / "d", remote_path="d")
+            assert ("can't be undone" in reply) == replaces

@@ -47,6 +47,7 @@ async def test_a_change_during_the_check_is_not_overwritten(embedded):
         assert (error["code"], file.read_text()) == ("FILE_CHANGED", "one")
         error = await agent.error("ssh_write_file", path="f", content="new", validate="printf two > f; false")
         assert ("STILL BE LIVE" in error["message"], file.read_text()) == (True, "two")
+        assert "changed again since" in error["message"]
 
 
 async def test_the_check_is_a_command_like_any_other(embedded):
